@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.25)
+project(holdfast VERSION 0.1.0 LANGUAGES C)
+
+option(HOLDFAST_TESTS "Build the unit tests and the simulator" OFF)
+option(HOLDFAST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(HOLDFAST_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE HOLDFAST_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
+                    -Wformat=2 -Wvla -Werror -fstack-protector-strong)
+include_directories(src)
+
+if(HOLDFAST_SANITIZE OR HOLDFAST_FUZZ)
+  add_compile_options(-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+if(HOLDFAST_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(MHD REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
+
+# One library per folder of src/. A layer links only the layers below it.
+function(layer name)
+  file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  if(sources)
+    add_library(hf_${name} STATIC ${sources})
+    target_link_libraries(hf_${name} PUBLIC ${ARGN})
+  else()
+    add_library(hf_${name} INTERFACE)
+    target_link_libraries(hf_${name} INTERFACE ${ARGN})
+  endif()
+endfunction()
+
+layer(base PkgConfig::ISAL m)
+layer(io hf_base PkgConfig::UV Threads::Threads)
+layer(store hf_io)
+layer(broker hf_store)
+layer(check hf_broker)
+layer(amqp hf_broker)
+layer(admin hf_broker PkgConfig::MHD)
+layer(bench hf_base)
+layer(cli hf_amqp hf_admin hf_bench hf_check PkgConfig::INIH)
+
+if(EXISTS ${CMAKE_SOURCE_DIR}/src/cli/main.c)
+  add_executable(holdfast src/cli/main.c)
+  target_link_libraries(holdfast hf_cli)
+endif()
+
+if(HOLDFAST_TESTS OR HOLDFAST_FUZZ)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

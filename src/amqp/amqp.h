@@ -1,0 +1,17 @@
+/* amqp.h: AMQP 0-9-1 as RabbitMQ speaks it, translated to the broker. No sockets: bytes come and
+ * go through io/stream.h. Call from the loop thread only. */
+#pragma once
+
+#include "broker/broker.h"
+#include "io/stream.h"
+
+typedef struct {
+    const char *product; /* The server property of that name. Borrowed. */
+    /* Fills `data` with bytes that a client cannot guess, for generated names. */
+    void (*random)(void *data, size_t size);
+} amqp_options;
+
+/* Borrows `broker`, which must outlive the result. */
+hf_protocol *amqp_create(hf_broker *broker, const amqp_options *options);
+/* Every stream must have been closed. Accepts NULL. */
+void amqp_destroy(hf_protocol *protocol);
