@@ -47,3 +47,7 @@ static inline hf_link *hf_list_pop(hf_list *list) {
     *link = (hf_link){0};
     return link;
 }
+/* Moves every link of `from` to the end of `to`. */
+static inline void hf_list_move(hf_list *from, hf_list *to) {
+    for (hf_link *link; (link = hf_list_pop(from)) != NULL;) hf_list_push(to, link);
+}
