@@ -1,0 +1,13 @@
+if(NOT HOLDFAST_FUZZ)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *_fuzz.c)
+add_custom_target(fuzzers)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} hf_amqp hf_sim)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${name})
+endforeach()
