@@ -1,0 +1,15 @@
+/* values.h: the kinds of value that a setting can have. Each parser fills `field` and returns NULL,
+ * or returns what is wrong with `text`, as words that follow the setting's name. */
+#pragma once
+
+typedef const char *cli_parser(const char *text, void *field);
+
+cli_parser cli_parse_text;    /* char *, to be freed: at most 255 bytes. */
+cli_parser cli_parse_path;    /* char *, to be freed. */
+cli_parser cli_parse_host;    /* char *, to be freed: an IPv6 address may be in brackets. */
+cli_parser cli_parse_port;    /* uint16_t, or CLI_PORT_OFF. */
+cli_parser cli_parse_reserve; /* uint64_t bytes, or CLI_RESERVE_AUTO. */
+
+/* For settings of what this version cannot do. They fill nothing. */
+cli_parser cli_parse_off;
+cli_parser cli_parse_cluster;
