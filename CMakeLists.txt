@@ -4,13 +4,23 @@ project(holdfast VERSION 0.1.0 LANGUAGES C)
 option(HOLDFAST_TESTS "Build the unit tests and the simulator" OFF)
 option(HOLDFAST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(HOLDFAST_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+option(HOLDFAST_WERROR "Fail on compiler warnings" ON)
 
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE HOLDFAST_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
-                    -Wformat=2 -Wvla -Werror -fstack-protector-strong)
+                    -Wformat=2 -Wvla -fstack-protector-strong)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${HOLDFAST_WERROR})
+add_link_options(LINKER:-z,relro,-z,now)
 include_directories(src)
+
+# A message's path crosses every layer, so the optimised build inlines across them.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT HOLDFAST_SANITIZE AND NOT HOLDFAST_FUZZ)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+  set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+endif()
 
 if(HOLDFAST_SANITIZE OR HOLDFAST_FUZZ)
   add_compile_options(-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all

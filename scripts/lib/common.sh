@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it sets ROOT, and leaves the working directory alone.
+
+ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+
+say() {
+    echo "==> $*" >&2
+}
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        die "sudo is missing; run this as root, then try again: $*"
+    fi
+}
+
+# Installs the Debian packages that are missing. COMMAND:PACKAGE is satisfied by COMMAND from
+# anywhere on the PATH.
+need_packages() {
+    local wanted missing=()
+    for wanted in "$@"; do
+        if [[ $wanted == *:* ]]; then
+            command -v "${wanted%%:*}" >/dev/null || missing+=("${wanted#*:}")
+        elif ! dpkg-query -W -f '${db:Status-Status}\n' "$wanted" 2>/dev/null | grep -x installed >/dev/null; then
+            missing+=("$wanted")
+        fi
+    done
+    ((${#missing[@]} > 0)) || return 0
+    if ! command -v apt-get >/dev/null; then
+        say "No apt-get here. If a step fails, install the equivalents of: ${missing[*]}"
+        return 0
+    fi
+    say "Installing ${missing[*]}"
+    # One unreachable source fails the update, though the others may have all that is needed.
+    as_root apt-get -qq update >&2 || say "Some package lists could not be updated"
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends "${missing[@]}" >&2
+}
+
+need_build_packages() {
+    need_packages gcc:gcc cmake:cmake ninja:ninja-build pkg-config:pkgconf libc6-dev libinih-dev \
+        libisal-dev libmicrohttpd-dev libuv1-dev libxxhash-dev uthash-dev "$@"
+}
+
+# configure FOLDER [CMAKE_OPTION...]
+configure() {
+    local folder=$1
+    shift
+    # CMake refuses a cache that was copied or moved here along with the sources.
+    local fresh=--fresh
+    grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$ROOT" "$folder/CMakeCache.txt" && fresh=
+    cmake ${fresh:+"$fresh"} -S "$ROOT" -B "$folder" -G Ninja --log-level=WARNING "$@" >/dev/null
+}
