@@ -1,0 +1,50 @@
+/* options.h: the load generator's command line. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+#define BENCH_SECOND UINT64_C(1000000000)
+
+/* The choices of each option are listed in options.c in the same order. */
+typedef enum {
+    BENCH_FLOW,
+    BENCH_FILL,
+    BENCH_DRAIN,
+    BENCH_DECLARE,
+    BENCH_IDLE,
+} bench_mode;
+
+typedef enum {
+    BENCH_DIRECT,
+    BENCH_FANOUT,
+    BENCH_TOPIC,
+} bench_routing;
+
+typedef struct {
+    const char *host, *user, *password, *vhost, *name, *queue_type;
+    uint64_t port, heartbeat, broker_pid;
+    unsigned mode, routing;
+    uint64_t size, publishers, consumers, window, prefetch, ack_every, leave_unacked;
+    uint64_t rate, count, queues, bindings, connections;
+    uint64_t duration_ns, warmup_ns, timeout_ns, hold_ns;
+    hf_buf queue_arguments; /* The fields of an AMQP table, the queue type among them. */
+    bool fresh, json, help;
+} bench_options;
+
+/* Borrows the strings of `argv`. Call bench_options_free whatever the result. */
+bool bench_options_parse(bench_options *options, int argc, char **argv, hf_error *error);
+void bench_options_free(bench_options *options);
+void bench_options_print_help(void);
+
+static inline bool bench_publishes(const bench_options *options) {
+    return options->mode == BENCH_FLOW || options->mode == BENCH_FILL;
+}
+static inline bool bench_consumes(const bench_options *options) {
+    return options->mode == BENCH_FLOW || options->mode == BENCH_DRAIN;
+}
+
+/* How many of `total` things, dealt out in turn to `takers`, go to number `taker`. */
+static inline uint64_t bench_share(uint64_t total, uint64_t takers, uint64_t taker) {
+    return total / takers + (taker < total % takers);
+}
