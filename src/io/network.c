@@ -35,6 +35,7 @@ typedef struct {
     int watched; /* The events that `poll` waits for. */
     phase phase;
     bool paused;
+    bool hung_up;     /* The peer sends no more; what it sent may not have been read yet. */
     bool blocked;     /* The socket took less than it was given, and has not asked for more. */
     hf_buf leftover;  /* Received and not consumed. */
     hf_buf writing;   /* A former `out`, whose last `stream.writing_size` bytes are unsent. */
@@ -53,8 +54,14 @@ static bool wants_input(const connection *client) {
     return !client->paused || client->phase != OPEN;
 }
 
+/* A paused socket is still watched, until its peer hangs up, so that a reset ends it. */
 static void watch(connection *client) {
-    int events = (wants_input(client) ? UV_READABLE : 0) | (client->blocked ? UV_WRITABLE : 0);
+    int events = client->blocked ? UV_WRITABLE : 0;
+    if (wants_input(client)) {
+        events |= UV_READABLE;
+    } else if (!client->hung_up) {
+        events |= UV_DISCONNECT;
+    }
     if (events != client->watched) HF_UV(uv_poll_start(&client->poll, events, on_ready));
     client->watched = events;
 }
@@ -234,7 +241,8 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
         client->blocked = false;
         stream_flush(&client->stream);
     }
-    if (!(events & UV_READABLE) || client->resume_link.list != NULL) return;
+    if (events & UV_DISCONNECT) client->hung_up = true;
+    if (!(events & (UV_READABLE | UV_DISCONNECT)) || client->resume_link.list != NULL) return;
     if (!wants_input(client)) {
         watch(client);
     } else if (!receive(client)) {
