@@ -47,7 +47,7 @@ need_packages() {
 
 need_build_packages() {
     need_packages gcc:gcc cmake:cmake ninja:ninja-build pkg-config:pkgconf libc6-dev libinih-dev \
-        libisal-dev libmicrohttpd-dev libuv1-dev libxxhash-dev uthash-dev "$@"
+        libisal-dev libmicrohttpd-dev libuv1-dev libxxhash-dev uthash-dev
 }
 
 # configure FOLDER [CMAKE_OPTION...]
