@@ -1,0 +1,1 @@
+"""What scripts/bench runs: holdfast and its peers, measured side by side."""

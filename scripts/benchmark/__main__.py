@@ -1,0 +1,146 @@
+"""The command line of scripts/bench."""
+
+import argparse
+import os
+import resource
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from . import brokers, machine, report
+from .cases import CASES, EVERY_BROKER, Case
+from .model import HOLDFAST, ROOT, BenchError, Settings
+
+QUICK_SCALE = 0.01
+LOG_LINES_SHOWN = 15
+
+
+def say(text: str) -> None:
+    print(f"==> {text}", file=sys.stderr, flush=True)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description="Measures holdfast and RabbitMQ 4.2, one at a time, on loopback.",
+        epilog="cases:\n" + "\n".join(f"  {case.name:14}{case.title}" for case in CASES),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("cases", nargs="*", metavar="CASE", help="default: all")
+    add("--brokers", default=",".join(EVERY_BROKER), metavar="LIST", help="default: %(default)s")
+    add("--seconds", type=float, metavar="S", help="length of a timed run; default: 4")
+    add("--scale", type=float, metavar="X", help="multiplies backlogs, connections and queues")
+    add("--quick", action="store_true", help=f"--seconds 1 --scale {QUICK_SCALE}")
+    add("--binary", type=Path, metavar="FILE", help="measure this holdfast, and do not build")
+    add("--dir", type=Path, default=ROOT / "build/bench", help="for the data and the JSON")
+    add("--options", default="", metavar="TEXT", help="more options for each `holdfast bench`")
+    arguments = parser.parse_intermixed_args()
+    arguments.brokers = arguments.brokers.split(",")
+    if unknown := set(arguments.cases) - {case.name for case in CASES}:
+        parser.error(f"no such case: {', '.join(sorted(unknown))}; --help lists them")
+    if unknown := set(arguments.brokers) - set(EVERY_BROKER):
+        parser.error(f"no such broker: {', '.join(sorted(unknown))}")
+    if arguments.seconds is None:
+        arguments.seconds = 1 if arguments.quick else 4
+    if arguments.scale is None:
+        arguments.scale = QUICK_SCALE if arguments.quick else 1
+    if not (arguments.seconds > 0 and arguments.scale > 0):
+        parser.error("--seconds and --scale must be above 0")
+    return arguments
+
+
+def missing_prerequisites(settings: Settings, cases: list[Case], with_peer: bool) -> list[str]:
+    missing = []
+    if with_peer and not brokers.rabbitmq_version() and not shutil.which("micromamba"):
+        missing.append(
+            "micromamba, to install RabbitMQ 4.2 from conda-forge (or use --brokers holdfast)"
+        )
+    disk = max(case.procedure.disk_needed(settings) for case in cases)
+    if shutil.disk_usage(settings.scratch).free < disk:
+        missing.append(f"{disk / 1e9:.0f} GB free in {settings.scratch} (or use --dir or --scale)")
+    files = max(case.procedure.files_needed(settings) for case in cases)
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < files:
+        missing.append(f"a hard limit of {files} open files (ulimit -Hn, or use --scale)")
+    return missing
+
+
+def prepare(settings: Settings, cases: list[Case], with_peer: bool, build: bool) -> None:
+    settings.scratch.mkdir(parents=True, exist_ok=True)
+    missing = missing_prerequisites(settings, cases, with_peer)
+    if not build and not os.access(settings.binary, os.X_OK):
+        missing.append(f"the program {settings.binary}")
+    if missing:
+        raise BenchError("missing: " + "; ".join(missing))
+    if build:
+        subprocess.run([ROOT / "scripts/build"], check=True)
+    if with_peer and not brokers.rabbitmq_version():
+        say(f"Installing RabbitMQ in {brokers.RABBITMQ_PREFIX}")
+        brokers.install_rabbitmq()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+
+def measure(settings: Settings, outcome: report.Outcome, name: str) -> None:
+    """A new broker for each measurement, so that none inherits memory or pending disk work."""
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix=f"{name}-", dir=settings.scratch) as folder:
+        broker = brokers.make_broker(name, Path(folder), settings)
+        try:
+            outcome.results[name] = outcome.case.procedure.measure(settings, broker)
+        except (BenchError, OSError, subprocess.CalledProcessError) as error:
+            outcome.errors[name] = str(error)
+            say("\n".join([f"FAILED: {error}", *broker.output().splitlines()[-LOG_LINES_SHOWN:]]))
+        finally:
+            broker.kill()
+    os.sync()
+    rates = [f"{f['rate']:,.0f}/s, " for f in outcome.results.get(name, {}).values() if "rate" in f]
+    say(f"{outcome.case.name} on {name}: {''.join(rates)}took {time.monotonic() - began:.0f} s")
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    settings = Settings(
+        binary=(arguments.binary or ROOT / "build/holdfast").resolve(),
+        scratch=arguments.dir.resolve(),
+        seconds=arguments.seconds,
+        warmup=min(1, arguments.seconds / 4),
+        scale=arguments.scale,
+        generator_options=tuple(shlex.split(arguments.options)),
+    )
+    cases = [case for case in CASES if case.name in arguments.cases or not arguments.cases]
+    outcomes = [report.Outcome(case) for case in cases]
+    plan = [(o, name) for o in outcomes for name in o.case.brokers if name in arguments.brokers]
+    if not plan:
+        raise BenchError("none of these cases runs on these brokers")
+    with_peer = any(name != HOLDFAST for _, name in plan)
+    prepare(settings, cases, with_peer, build=arguments.binary is None)
+
+    path = settings.scratch / time.strftime("results-%Y%m%d-%H%M%S.json")
+    context = {"Command": shlex.join(["scripts/bench", *sys.argv[1:]])}
+    context["Machine"] = machine.describe()
+    if with_peer:
+        context["RabbitMQ"] = str(brokers.rabbitmq_version())
+    if settings.scale != 1:
+        context["Scale"] = f"{settings.scale:g} of the counts that the targets are set for"
+    for outcome, name in plan:
+        measure(settings, outcome, name)
+        report.save(path, context, outcomes)
+    print(report.markdown(context, outcomes))
+    say(f"Every figure is in {path}")
+    return int(any(outcome.errors for outcome in outcomes))
+
+
+if __name__ == "__main__":
+    # The brokers have sessions of their own, so only an orderly exit ends them.
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    try:
+        sys.exit(main())
+    except (BenchError, OSError, subprocess.CalledProcessError) as failure:
+        sys.exit(f"scripts/bench: {failure}")

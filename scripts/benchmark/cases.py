@@ -1,0 +1,94 @@
+"""The benchmark's cases. A new case is a new row."""
+
+from dataclasses import dataclass
+
+from .model import HOLDFAST, PEERS
+from .procedures import Backlog, Connections, Flow, Idle, Procedure, Queues, Reclaim, SlowSyncFlow
+from .targets import Batches, Target, Times, TimesOrDisk, Under
+
+EVERY_BROKER = (HOLDFAST, *PEERS)
+# For a case without queues, the two kinds of RabbitMQ queue are the same broker.
+NO_QUEUES = (HOLDFAST, "classic")
+ALONE = (HOLDFAST,)
+QUORUM = ("quorum",)
+SYNC_MS = 5
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    title: str
+    procedure: Procedure
+    targets: list[Target]
+    brokers: tuple[str, ...] = EVERY_BROKER
+
+
+# The generator's defaults are 1 KiB, one queue, a window of 1,000 and a prefetch of 1,000.
+CASES = [
+    Case("16b", "16 B, window 1,000", Flow("--size 16"), [Times(20)]),
+    Case("1k", "1 KiB, window 1,000", Flow(""), [Times(10)]),
+    Case("100-queues", "1 KiB over 100 queues", Flow("--queues 100"), [Times(10)]),
+    Case("fanout", "1 KiB fan-out to 10 queues", Flow("--routing fanout --queues 10"), [Times(10)]),
+    Case(
+        "topic",
+        "1 KiB through 10,000 topic bindings to 10 queues",
+        Flow("--routing topic --bindings 10000 --queues 10"),
+        [Times(10)],
+    ),
+    Case("64k", "64 KiB, window 1,000", Flow("--size 65536"), [Times(2)]),
+    Case("await-1", "1 publisher awaiting each confirm", Flow("--window 1"), [Times(2, QUORUM)]),
+    Case(
+        "await-64",
+        "64 publishers awaiting each confirm",
+        Flow("--window 1 --publishers 64"),
+        [Times(4, QUORUM)],
+    ),
+    Case(
+        "latency",
+        "1 KiB at 10,000/s",
+        Flow("--rate 10000"),
+        [Times(3, QUORUM, "delivery_p99_ms")],
+    ),
+    Case(
+        "slow-sync",
+        f"1 KiB, window 1,000, each sync {SYNC_MS} ms slower",
+        SlowSyncFlow("", SYNC_MS),
+        [Batches(1 / 3, 1000, SYNC_MS)],
+        ALONE,
+    ),
+    Case(
+        "slow-sync-64",
+        f"64 publishers awaiting each confirm, each sync {SYNC_MS} ms slower",
+        SlowSyncFlow("--window 1 --publishers 64", SYNC_MS),
+        [Batches(1 / 3, 64, SYNC_MS)],
+        ALONE,
+    ),
+    Case(
+        "backlog",
+        "10 million x 1 KiB (RabbitMQ: 2 million), kill -9, cold drain",
+        Backlog(10_000_000, peer_count=2_000_000),
+        [
+            TimesOrDisk(Times(8, step="fill"), 0.7),
+            Under(64, "peak_mib", "fill"),
+            Under(2, "ready_s", "drain"),
+            TimesOrDisk(Times(8, step="drain"), 0.7),
+            Under(64, "peak_mib", "drain"),
+        ],
+    ),
+    Case(
+        "reclaim",
+        "10 million x 1 KiB, drained with every thousandth left unacked",
+        Reclaim(10_000_000, leave_every=1000),
+        [Under(10, "disk_left_percent"), Under(64, "peak_mib")],
+        ALONE,
+    ),
+    Case("idle", "No clients", Idle(), [Under(16, "peak_mib"), Under(0.2, "ready_s")], NO_QUEUES),
+    Case(
+        "connections",
+        "10,000 idle connections",
+        Connections(10_000),
+        [Under(256, "peak_mib")],
+        NO_QUEUES,
+    ),
+    Case("queues", "100,000 durable queues", Queues(100_000), [Under(256, "peak_mib")], ALONE),
+]

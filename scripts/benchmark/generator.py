@@ -1,0 +1,57 @@
+"""Runs `holdfast bench` against a broker."""
+
+import contextlib
+import json
+import subprocess
+from collections.abc import Iterator
+
+from .brokers import Broker
+from .model import HOST, BenchError, Figures, Settings
+
+# A peer may be silent for long while it recovers or flushes a backlog.
+STALL_S = 120
+HOLD_S = 3600
+
+
+@contextlib.contextmanager
+def _launch(settings: Settings, broker: Broker, options: str) -> Iterator[subprocess.Popen[str]]:
+    command = [str(settings.binary), "bench", "--json", "--timeout", str(STALL_S)]
+    command += ["--host", HOST, "--port", str(broker.amqp_port), "--broker-pid", str(broker.pid)]
+    command += ["--queue-type", broker.queue_type, *options.split(), *settings.generator_options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def _read_report(process: subprocess.Popen[str]) -> Figures:
+    assert process.stdout is not None
+    line = process.stdout.readline()
+    if not line:
+        raise BenchError(f"holdfast bench exited with status {process.wait()} and no report")
+    report = json.loads(line)
+    if not report.pop("ok"):
+        raise BenchError(f"holdfast bench reported a failure: {line.strip()}")
+    del report["error"]
+    return {name: float(value) for name, value in report.items()}
+
+
+def run(settings: Settings, broker: Broker, options: str) -> Figures:
+    """The generator's figures, and the broker's peak memory so far."""
+    with _launch(settings, broker, options) as process:
+        figures = _read_report(process)
+        if process.wait() != 0:
+            raise BenchError("holdfast bench failed after its report")
+    return figures | {"peak_mib": broker.peak_mib()}
+
+
+@contextlib.contextmanager
+def held(settings: Settings, broker: Broker, options: str) -> Iterator[Figures]:
+    """As `run`, but the generator's connections stay open for the block."""
+    with _launch(settings, broker, f"{options} --hold {HOLD_S}") as process:
+        figures = _read_report(process)
+        yield figures
+        if process.poll() is not None:
+            raise BenchError("holdfast bench lost a connection that it was to hold")
+        figures["peak_mib"] = broker.peak_mib()
