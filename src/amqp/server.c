@@ -1,0 +1,65 @@
+#include "amqp/server.h"
+
+#include "amqp/connection.h"
+#include "amqp/staging.h"
+
+static amqp_server *server_of(hf_protocol *protocol) {
+    return HF_CONTAINER(protocol, amqp_server, protocol);
+}
+
+static void free_scratch(amqp_scratch *scratch) {
+    hf_buf_free(&scratch->attributes);
+    hf_buf_free(&scratch->envelope);
+    hf_buf_free(&scratch->spare_body);
+    free(scratch->keys.items);
+    *scratch = (amqp_scratch){0};
+}
+
+static void each_connection(amqp_server *server, void (*action)(amqp_connection *)) {
+    HF_LIST_EACH (link, &server->connections) action(HF_CONTAINER(link, amqp_connection, link));
+}
+
+static void accepted(hf_protocol *protocol, hf_stream *stream) {
+    amqp_connection_create(server_of(protocol), stream);
+}
+
+static size_t receive(hf_stream *stream, hf_span bytes) {
+    return amqp_connection_receive(stream->connection, bytes);
+}
+
+static void drained(hf_stream *stream) {
+    amqp_connection_drained(stream->connection);
+}
+
+static void closed(hf_stream *stream) {
+    amqp_connection_lost(stream->connection);
+}
+
+static void tick(hf_protocol *protocol, uint64_t now_ms) {
+    amqp_server *server = server_of(protocol);
+    server->now_ms = now_ms;
+    each_connection(server, amqp_connection_tick);
+    amqp_staging_tick(server);
+    free_scratch(&server->scratch);
+}
+
+static void shut_down(hf_protocol *protocol) {
+    each_connection(server_of(protocol), amqp_connection_shut_down);
+}
+
+hf_protocol *amqp_create(hf_broker *broker, const amqp_options *options) {
+    amqp_server *server = hf_alloc(sizeof *server);
+    server->protocol = (hf_protocol){accepted, receive, drained, closed, tick, shut_down};
+    server->broker = broker;
+    server->options = *options;
+    return &server->protocol;
+}
+
+void amqp_destroy(hf_protocol *protocol) {
+    if (protocol == NULL) return;
+    amqp_server *server = server_of(protocol);
+    each_connection(server, amqp_connection_destroy);
+    HF_ASSERT(server->staging.size == 0);
+    free_scratch(&server->scratch);
+    free(server);
+}

@@ -1,0 +1,195 @@
+#include "amqp/table.h"
+
+#include "amqp/limits.h"
+#include "broker/attributes.h"
+
+enum {
+    LENGTH_FIRST = UINT8_MAX
+};
+
+typedef struct {
+    const char *name; /* NULL for a byte that is no tag. */
+    hf_kind kind;
+    uint8_t size;
+    bool is_signed;
+} field_type;
+
+static const field_type types[UINT8_MAX + 1] = {
+    ['t'] = {"bool", HF_KIND_BOOL, 1, false},
+    ['b'] = {"byte", HF_KIND_INTEGER, 1, true},
+    ['B'] = {"unsignedbyte", HF_KIND_INTEGER, 1, false},
+    ['s'] = {"short", HF_KIND_INTEGER, 2, true},
+    ['u'] = {"unsignedshort", HF_KIND_INTEGER, 2, false},
+    ['I'] = {"signedint", HF_KIND_INTEGER, 4, true},
+    ['i'] = {"unsignedint", HF_KIND_INTEGER, 4, false},
+    ['l'] = {"long", HF_KIND_INTEGER, 8, true},
+    ['L'] = {"long", HF_KIND_INTEGER, 8, true},
+    ['f'] = {"float", HF_KIND_REAL, 4, false},
+    ['d'] = {"double", HF_KIND_REAL, 8, false},
+    ['D'] = {"decimal", HF_KIND_DECIMAL, 5, false},
+    ['T'] = {"timestamp", HF_KIND_TIME, 8, false},
+    ['V'] = {"void", HF_KIND_VOID, 0, false},
+    ['S'] = {"longstr", HF_KIND_TEXT, LENGTH_FIRST, false},
+    ['x'] = {"binary", HF_KIND_BYTES, LENGTH_FIRST, false},
+    ['A'] = {"array", HF_KIND_LIST, LENGTH_FIRST, false},
+    ['F'] = {"table", HF_KIND_TABLE, LENGTH_FIRST, false},
+};
+
+const char *amqp_tag_name(uint8_t tag) {
+    return types[tag].name;
+}
+
+static bool is_container(uint8_t tag) {
+    return tag == AMQP_TAG_TABLE || tag == AMQP_TAG_ARRAY;
+}
+
+static inline bool next_field(hf_reader *fields, uint8_t container_tag, amqp_field *field) {
+    if (fields->left == 0) return false;
+    field->name = container_tag == AMQP_TAG_TABLE ? hf_read_str8(fields) : (hf_span){0};
+    field->tag = hf_read_u8(fields);
+    const field_type *type = &types[field->tag];
+    if (type->name == NULL) *fields = (hf_reader){.failed = true};
+    field->value =
+        hf_read_span(fields, type->size == LENGTH_FIRST ? hf_read_u32(fields) : type->size);
+    return !fields->failed;
+}
+
+bool amqp_table_next(hf_reader *table, amqp_field *field) {
+    return next_field(table, AMQP_TAG_TABLE, field);
+}
+
+bool amqp_array_next(hf_reader *array, amqp_field *field) {
+    return next_field(array, AMQP_TAG_ARRAY, field);
+}
+
+/* One of the tables and arrays that enclose the field being read. */
+typedef struct {
+    amqp_field container;
+    hf_reader unread;
+} level;
+
+static level level_of(const amqp_field *container) {
+    return (level){*container, hf_reader_of(container->value)};
+}
+
+bool amqp_field_valid(const amqp_field *field) {
+    if (!is_container(field->tag)) return true;
+    level levels[AMQP_TABLE_DEPTH_MAX - 1];
+    levels[0] = level_of(field);
+    for (size_t depth = 1; depth > 0;) {
+        level *inner = &levels[depth - 1];
+        amqp_field member;
+        if (!next_field(&inner->unread, inner->container.tag, &member)) {
+            if (inner->unread.failed) return false;
+            depth--;
+        } else if (is_container(member.tag)) {
+            if (depth == HF_COUNT(levels)) return false;
+            levels[depth++] = level_of(&member);
+        }
+    }
+    return true;
+}
+
+bool amqp_table_valid(hf_span table) {
+    hf_reader fields = hf_reader_of(table);
+    for (amqp_field field; amqp_table_next(&fields, &field);) {
+        if (!amqp_field_valid(&field)) return false;
+    }
+    return !fields.failed;
+}
+
+bool amqp_table_find(hf_span table, const char *name, amqp_field *field) {
+    hf_reader fields = hf_reader_of(table);
+    while (amqp_table_next(&fields, field)) {
+        if (hf_span_is(field->name, name)) return true;
+    }
+    return false;
+}
+
+hf_span amqp_table_get(hf_span table, const char *name, uint8_t tag) {
+    amqp_field field;
+    return amqp_table_find(table, name, &field) && field.tag == tag ? field.value : (hf_span){0};
+}
+
+static uint64_t widen_integer(hf_span bytes, bool is_signed) {
+    uint64_t value = is_signed && bytes.data[0] > INT8_MAX ? UINT64_MAX : 0;
+    for (size_t i = 0; i < bytes.size; i++) value = value << 8 | bytes.data[i];
+    return value;
+}
+
+static uint64_t widen_real(hf_span bytes) {
+    if (bytes.size == sizeof(double)) return hf_load_u64(bytes.data);
+    union {
+        uint32_t bits;
+        float value;
+    } narrow = {.bits = hf_load_u32(bytes.data)};
+    union {
+        double value;
+        uint64_t bits;
+    } wide = {.value = narrow.value};
+    return wide.bits;
+}
+
+static void add_attribute(hf_buf *attributes, const amqp_field *field) {
+    const field_type *type = &types[field->tag];
+    uint8_t number[sizeof(uint64_t)];
+    hf_attribute attribute = {field->name, type->kind, {number, sizeof number}};
+    if (type->kind == HF_KIND_INTEGER) {
+        hf_put_u64(number, widen_integer(field->value, type->is_signed));
+    } else if (type->kind == HF_KIND_REAL) {
+        hf_put_u64(number, widen_real(field->value));
+    } else if (type->kind == HF_KIND_BOOL) {
+        number[0] = field->value.data[0] != 0;
+        attribute.value.size = 1;
+    } else {
+        attribute.value = field->value;
+    }
+    hf_attributes_add(attributes, &attribute);
+}
+
+void amqp_table_to_attributes(hf_span table, hf_buf *attributes) {
+    level levels[AMQP_TABLE_DEPTH_MAX];
+    hf_buf converted[AMQP_TABLE_DEPTH_MAX];
+    levels[0] = level_of(&(amqp_field){.tag = AMQP_TAG_TABLE, .value = table});
+    converted[0] = (hf_buf){attributes->data, 0, attributes->capacity};
+    for (size_t at = 0;;) {
+        amqp_field *container = &levels[at].container;
+        amqp_field member;
+        if (!next_field(&levels[at].unread, container->tag, &member)) {
+            if (container->tag == AMQP_TAG_TABLE) hf_attributes_sort(&converted[at]);
+            if (at == 0) break;
+            container->value = hf_buf_span(&converted[at]);
+            add_attribute(&converted[at - 1], container);
+            hf_buf_free(&converted[at--]);
+        } else if (is_container(member.tag)) {
+            at++;
+            HF_ASSERT(at < AMQP_TABLE_DEPTH_MAX);
+            levels[at] = level_of(&member);
+            converted[at] = (hf_buf){0};
+        } else {
+            add_attribute(&converted[at], &member);
+        }
+    }
+    *attributes = converted[0];
+}
+
+size_t amqp_table_start(hf_buf *out) {
+    hf_buf_add_u32(out, 0);
+    return out->size;
+}
+
+void amqp_table_finish(hf_buf *out, size_t start) {
+    hf_put_u32(out->data + start - sizeof(uint32_t), (uint32_t)(out->size - start));
+}
+
+void amqp_table_add(hf_buf *out, const amqp_field *field) {
+    hf_buf_add_str8(out, field->name);
+    hf_buf_add_u8(out, field->tag);
+    if (types[field->tag].size == LENGTH_FIRST) hf_buf_add_u32(out, (uint32_t)field->value.size);
+    hf_buf_add(out, field->value);
+}
+
+size_t amqp_table_start_nested(hf_buf *out, const char *name) {
+    amqp_table_add(out, &(amqp_field){.name = hf_span_of(name), .tag = AMQP_TAG_TABLE});
+    return out->size;
+}
