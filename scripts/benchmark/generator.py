@@ -11,6 +11,7 @@ from .model import HOST, BenchError, Figures, Settings
 # A peer may be silent for long while it recovers or flushes a backlog.
 STALL_S = 120
 HOLD_S = 3600
+FAULTS = ("lost", "duplicated", "reordered", "damaged", "unexpected", "nacked", "unconfirmed")
 
 
 @contextlib.contextmanager
@@ -32,7 +33,8 @@ def _read_report(process: subprocess.Popen[str]) -> Figures:
         raise BenchError(f"holdfast bench exited with status {process.wait()} and no report")
     report = json.loads(line)
     if not report.pop("ok"):
-        raise BenchError(f"holdfast bench reported a failure: {line.strip()}")
+        counts = [f"{name} {value}" for name, value in report.items() if value and name in FAULTS]
+        raise BenchError(", ".join(filter(None, [*counts, " ".join(report["error"].split())])))
     del report["error"]
     return {name: float(value) for name, value in report.items()}
 

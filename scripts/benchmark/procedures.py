@@ -12,6 +12,7 @@ from .model import HOLDFAST, KIB, BenchError, Figures, Settings, Steps
 
 BODY_SIZE = KIB
 PREFETCH = 1000
+PEER_QUEUE_AGE_S = 6
 
 
 class Procedure(ABC):
@@ -44,8 +45,9 @@ class SlowSyncFlow(Flow):
     def measure(self, settings: Settings, broker: Broker) -> Steps:
         library = broker.folder / "slow_sync.so"
         source = Path(__file__).with_name("slow_sync.c")
-        command = ["gcc", "-O2", "-shared", "-fPIC", f"-DDELAY_MS={self.delay_ms}"]
-        subprocess.run([*command, "-o", str(library), str(source)], check=True)
+        command = ["gcc", "-O2", "-shared", "-fPIC", "-o", str(library), str(source)]
+        subprocess.run(command, check=True)
+        broker.environment["SLOW_SYNC_MS"] = str(self.delay_ms)
         # Relative to the broker's folder, since the loader splits this variable at spaces.
         broker.environment["LD_PRELOAD"] = f"./{library.name}"
         steps = super().measure(settings, broker)
@@ -75,6 +77,9 @@ class Backlog(Procedure):
         disk = machine.probe_disk(broker.folder, count * BODY_SIZE // 4) if ours else {}
         broker.start()
         fill = _transfer(settings, broker, "fill", count)
+        if not ours:
+            # A quorum queue that is killed just after its declaration comes back unusable.
+            time.sleep(max(0, PEER_QUEUE_AGE_S - fill["seconds"]))
         broker.kill()
         ready_s = broker.start()
         machine.evict(broker.data)

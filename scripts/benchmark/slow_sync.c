@@ -1,10 +1,13 @@
-/* slow_sync.c: a preloaded library that makes each sync take DELAY_MS longer. */
+/* slow_sync.c: a preloaded library that makes each sync take $SLOW_SYNC_MS longer. */
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 static int slowly(long call, int descriptor) {
-    struct timespec left = {DELAY_MS / 1000, DELAY_MS % 1000 * 1000000L};
+    const char *setting = getenv("SLOW_SYNC_MS");
+    long delay_ms = setting != NULL ? strtol(setting, NULL, 10) : 0;
+    struct timespec left = {delay_ms / 1000, delay_ms % 1000 * 1000000};
     while (nanosleep(&left, &left) != 0) continue;
     return (int)syscall(call, descriptor);
 }
