@@ -46,8 +46,8 @@ need_packages() {
 }
 
 need_build_packages() {
-    need_packages gcc:gcc cmake:cmake ninja:ninja-build pkg-config:pkgconf libc6-dev libinih-dev \
-        libisal-dev libmicrohttpd-dev libuv1-dev libxxhash-dev uthash-dev
+    need_packages gcc:gcc make:make cmake:cmake ninja:ninja-build pkg-config:pkgconf libc6-dev \
+        libinih-dev libisal-dev libmicrohttpd-dev libuv1-dev libxxhash-dev uthash-dev
 }
 
 # configure FOLDER [CMAKE_OPTION...]
@@ -58,4 +58,12 @@ configure() {
     local fresh=--fresh
     grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$ROOT" "$folder/CMakeCache.txt" && fresh=
     cmake ${fresh:+"$fresh"} -S "$ROOT" -B "$folder" -G Ninja --log-level=WARNING "$@" >/dev/null
+}
+
+# configure_sanitized FOLDER [CMAKE_OPTION...]: with clang, ASan and UBSan.
+configure_sanitized() {
+    need_build_packages
+    need_packages clang:clang libclang-rt-dev llvm libcmocka-dev
+    configure "$@" -DCMAKE_C_COMPILER=clang -DHOLDFAST_SANITIZE=ON
+    export UBSAN_OPTIONS=print_stacktrace=1
 }
