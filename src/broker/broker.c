@@ -1,0 +1,134 @@
+/* broker.c: opening, turning and stopping. */
+#include "broker/cursor.h"
+#include "broker/dispatch.h"
+#include "broker/exchange.h"
+#include "broker/machine.h"
+#include "broker/queue.h"
+#include "broker/waiting.h"
+
+/* How long settlements wait for a write to ride with. Each write takes a block, so on a short disk
+ * they wait longer. */
+enum {
+    RECORD_DELAY_MS = 4,
+    RECORD_DELAY_SHORT_DISK_MS = 50,
+};
+
+/* Deletes what was not to outlive the last run. */
+static void start_serving(hf_broker *broker) {
+    broker->serving = true;
+    HF_MAP_EACH (entry, &broker->queues) {
+        hf_queue *queue = HF_CONTAINER(entry, hf_queue, by_id);
+        hf_cursor_resume(&queue->cursor);
+        if (!queue->spec.durable) hf_list_push(&broker->orphans, &queue->owned);
+    }
+    hf_queues_delete_owned(&broker->orphans);
+    HF_MAP_EACH (entry, &broker->exchanges) {
+        hf_exchange *exchange = HF_CONTAINER(entry, hf_exchange, by_id);
+        if (!exchange->spec.durable) hf_exchange_propose_delete(exchange);
+    }
+    broker->ready_ticket = hf_store_last_index(broker->store);
+}
+
+hf_broker *hf_broker_open(const hf_store_options *options, hf_error *error) {
+    hf_broker *broker = hf_alloc(sizeof *broker);
+    broker->machine = hf_broker_machine();
+    broker->store = hf_store_create(options, &broker->machine);
+    broker->vhost.id = HF_DEFAULT_VHOST_ID;
+    broker->next_id = HF_FIRST_FREE_ID;
+    broker->record_by_ms = HF_NEVER;
+    hf_exchanges_add_built_in(broker);
+    if (!hf_store_recover(broker->store, error)) {
+        hf_broker_close(broker);
+        return NULL;
+    }
+    start_serving(broker);
+    return broker;
+}
+
+void hf_broker_close(hf_broker *broker) {
+    if (broker == NULL) return;
+    HF_ASSERT(broker->sessions.first == NULL);
+    hf_queues_free(broker);
+    hf_exchanges_free(broker);
+    hf_store_destroy(broker->store);
+    free(broker->route.queues.items);
+    free(broker->route.exchanges.items);
+    free(broker->route.logs.items);
+    hf_match_scratch_free(&broker->route.match);
+    hf_buf_free(&broker->record);
+    free(broker);
+}
+
+static void record_cursors_if_due(hf_broker *broker, uint64_t now_ms) {
+    if (broker->unrecorded.first == NULL) {
+        broker->record_by_ms = HF_NEVER;
+    } else if (broker->stopping || now_ms >= broker->record_by_ms ||
+               hf_store_about_to_write(broker->store)) {
+        hf_cursors_record(broker);
+    } else if (broker->record_by_ms == HF_NEVER) {
+        broker->record_by_ms =
+            now_ms + (hf_broker_disk_short(broker) ? RECORD_DELAY_SHORT_DISK_MS : RECORD_DELAY_MS);
+    }
+}
+
+uint64_t hf_broker_turn(hf_broker *broker, uint64_t now_ms) {
+    if (hf_broker_failure(broker) != NULL) return HF_NEVER;
+    hf_queues_delete_owned(&broker->orphans);
+    record_cursors_if_due(broker, now_ms);
+    hf_store_start_write(broker->store, now_ms);
+
+    hf_waiters_wake(broker);
+    hf_dispatch(broker);
+    hf_consumers_tell(broker);
+    /* Getters that the dispatch released go before the store trims what was read for them. */
+    hf_waiters_wake(broker);
+
+    record_cursors_if_due(broker, now_ms);
+    uint64_t due_ms = hf_min(hf_store_turn(broker->store, now_ms), broker->record_by_ms);
+    return broker->active.first != NULL || broker->ended.first != NULL ? now_ms : due_ms;
+}
+
+bool hf_broker_ready(const hf_broker *broker) {
+    return !broker->stopping && hf_broker_failure(broker) == NULL &&
+           hf_broker_committed(broker, broker->ready_ticket);
+}
+
+const hf_error *hf_broker_failure(const hf_broker *broker) {
+    return hf_store_failure(broker->store);
+}
+
+void hf_broker_stop(hf_broker *broker) {
+    broker->stopping = true;
+    /* With exact bounds, the next run marks only what was delivered. */
+    HF_MAP_EACH (entry, &broker->queues)
+        hf_cursor_set_consuming(HF_CONTAINER(entry, hf_queue, by_id), false);
+    hf_store_stop(broker->store);
+}
+
+bool hf_broker_stopped(const hf_broker *broker) {
+    return hf_store_stopped(broker->store) &&
+           (broker->unrecorded.first == NULL || hf_broker_failure(broker) != NULL);
+}
+
+hf_stats hf_broker_stats(const hf_broker *broker) {
+    hf_stats stats = broker->stats;
+    hf_store_stats store = hf_store_describe(broker->store);
+    stats.session_count = hf_map_count(&broker->sessions);
+    stats.queue_count = hf_map_count(&broker->queues);
+    HF_MAP_EACH (entry, &broker->queues)
+        stats.ready_count += HF_CONTAINER(entry, hf_queue, by_id)->cursor.ready.size;
+    stats.stored_count = store.message_count;
+    stats.sync_count = store.sync_count;
+    stats.checkpoint_count = store.checkpoint_count;
+    stats.compaction_count = store.compaction_count;
+    stats.cold_read_count = store.cold_read_count;
+    stats.damage_count = store.damage_count;
+    stats.file_bytes = store.file_bytes;
+    stats.disk_available = store.disk_available;
+    stats.disk_short = hf_broker_disk_short(broker);
+    return stats;
+}
+
+void hf_broker_count_drop(hf_broker *broker, hf_drop_reason reason) {
+    broker->stats.dropped[reason]++;
+}

@@ -1,0 +1,12 @@
+/* queue.h: queues coming and going: their records, and what applying them does. */
+#pragma once
+
+#include "broker/state.h"
+
+/* Deletes each queue in a list of `owned` links. */
+void hf_queues_delete_owned(hf_list *owned);
+void hf_queues_free(hf_broker *broker);
+
+void hf_queues_save(hf_broker *broker, hf_buf *records);
+bool hf_apply_queue_create(hf_broker *broker, hf_span payload);
+bool hf_apply_queue_delete(hf_broker *broker, hf_span payload);

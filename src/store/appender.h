@@ -1,0 +1,39 @@
+/* appender.h: the journal's blocking half: writes entries, rolls segments, syncs. It belongs to the
+ * journal's worker while a write runs, and to the loop thread otherwise. */
+#pragma once
+
+#include "store/segment.h"
+
+/* An entry in memory: aligned, padded, with room for its header. */
+typedef struct {
+    hf_entry_header header;
+    uint8_t *data;
+} hf_sealed_entry;
+
+typedef struct {
+    uint64_t number, base, size;
+} hf_new_segment;
+
+typedef struct {
+    hf_disk *disk;
+    size_t segment_size;
+    uint64_t seed;
+    uint64_t synced;          /* The address up to which all is durable. */
+    hf_segment_header header; /* Of the last segment. */
+    uint64_t spare;           /* A spare file to use next, or 0. */
+
+    /* For the loop thread to take after each write. */
+    HF_VEC(hf_new_segment) created;
+    hf_disk_space space; /* Measured when `total` is not 0. */
+    uint64_t sync_count;
+
+    hf_file segment; /* Closed at first: each run starts a new one, and so never fixes a tail. */
+    uint64_t segment_end; /* The address at which it is full. */
+    hf_file hint;
+} hf_appender;
+
+/* Moves `synced` past the entries. After HF_ERR_FULL it may have passed some, and the rest can be
+ * tried again. Any other failure is final. */
+bool hf_appender_write(hf_appender *appender, hf_sealed_entry *entries, size_t count,
+                       hf_error *error);
+void hf_appender_close(hf_appender *appender);

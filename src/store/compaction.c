@@ -1,0 +1,201 @@
+#include "store/compaction.h"
+
+#include "base/log.h"
+#include "store/checkpoint.h"
+#include "store/rewrite.h"
+
+enum {
+    /* A file that consumers are passing through is about to die by itself. */
+    SPARSE_TICKS_MIN = 2,
+    PACK_INPUTS_MAX = 16,
+    SMALL_PACK_FRACTION = 8, /* Of a segment. */
+    MERGE_WIDTH = 8,
+    MERGE_INPUTS_MAX = 32,
+    REST_TICKS = 5,
+};
+
+typedef struct {
+    hf_job job;
+    hf_store *store;
+    hf_rewrite rewrite;
+    size_t first_index; /* Only this job removes indexes, so their places hold. */
+    bool ok;
+    hf_error error;
+} compaction_job;
+
+void hf_compaction_tick(hf_store *store) {
+    for (size_t i = 0; i < store->catalog.files.count; i++) {
+        hf_data_file *file = &store->catalog.files.items[i];
+        if (!hf_checkpoint_settled(store, file)) continue;
+        uint64_t size = file->id.kind == HF_FILE_PACK ? file->directory_at : file->size;
+        bool sparse = hf_checkpoint_live_bytes(store, file) <= size / 2;
+        file->sparse_ticks =
+            sparse ? (uint8_t)hf_min(file->sparse_ticks + 1U, SPARSE_TICKS_MIN) : 0;
+    }
+    hf_compaction_state *state = &store->compaction;
+    state->rest_ticks -= state->rest_ticks > 0;
+    state->look_for_dead_rows = true;
+    state->wanted = true;
+}
+
+static bool may_pack(const hf_store *store, const hf_data_file *file) {
+    return hf_checkpoint_settled(store, file) && !file->damaged;
+}
+
+static bool is_sparse(const hf_store *store, const hf_data_file *file) {
+    return may_pack(store, file) && file->sparse_ticks == SPARSE_TICKS_MIN;
+}
+
+/* Small packs join their neighbours' compaction, so that they do not pile up. */
+static bool is_small(const hf_store *store, const hf_data_file *file) {
+    return may_pack(store, file) && file->id.kind == HF_FILE_PACK &&
+           file->directory_at < store->sizes.segment_size / SMALL_PACK_FRACTION;
+}
+
+static bool choose_files(hf_store *store, hf_catalog *inputs) {
+    hf_data_file *files = store->catalog.files.items;
+    size_t count = store->catalog.files.count;
+    size_t first = 0;
+    while (first < count && !is_sparse(store, &files[first])) first++;
+    if (first == count) return false;
+    if (first > 0 && is_small(store, &files[first - 1])) first--;
+
+    uint64_t size_max = hf_min(store->sizes.segment_size, store->stats.disk_available / 2);
+    uint64_t size = 0;
+    size_t end = first;
+    bool any_sparse = false;
+    for (; end < count && end - first < PACK_INPUTS_MAX; end++) {
+        bool sparse = is_sparse(store, &files[end]);
+        if (!sparse && !is_small(store, &files[end])) break;
+        size += hf_checkpoint_live_bytes(store, &files[end]);
+        if (any_sparse && size > size_max) break;
+        any_sparse |= sparse;
+    }
+    for (size_t i = first; i < end; i++) {
+        files[i].compacting = true;
+        hf_data_file input = files[i];
+        input.usage = (hf_usage){0};
+        HF_VEC_PUSH(inputs->files, input);
+    }
+    return true;
+}
+
+/* Merges the newest indexes once they outweigh the one before them several times, so that a row is
+ * rewritten a logarithmic number of times; and all of them once half of the rows are dead. */
+static bool choose_indexes(const hf_store *store, hf_catalog *inputs, size_t *first) {
+    const hf_index *indexes = store->catalog.indexes.items;
+    size_t count = store->catalog.indexes.count;
+    size_t usable = count;
+    uint64_t rows = 0;
+    *first = count;
+    for (; usable > 0 && !indexes[usable - 1].damaged; usable--) {
+        const hf_index *index = &indexes[usable - 1];
+        if (count - usable + 1 >= MERGE_WIDTH && index->row_count * (MERGE_WIDTH / 2) <= rows) {
+            *first = usable - 1;
+        }
+        rows += index->row_count;
+    }
+    if (store->compaction.look_for_dead_rows && rows > 2 * store->logs.live_count) *first = usable;
+
+    size_t end = hf_min(count, *first + MERGE_INPUTS_MAX);
+    uint64_t kept_rows = 0;
+    for (size_t i = *first; i < end; i++) kept_rows += indexes[i].row_count;
+    kept_rows = hf_min(kept_rows, store->logs.live_count);
+    if (kept_rows * sizeof(hf_row) > store->stats.disk_available / 2) return false;
+    for (size_t i = *first; i < end; i++) HF_VEC_PUSH(inputs->indexes, indexes[i]);
+    return *first < end;
+}
+
+/* Puts the pack, if there is one, in the place of the inputs. */
+static void finish_files(hf_store *store, const compaction_job *self) {
+    const hf_rewrite *rewrite = &self->rewrite;
+    hf_catalog *catalog = &store->catalog;
+    size_t kept = 0;
+    size_t input = 0;
+    for (size_t i = 0; i < catalog->files.count; i++) {
+        hf_data_file file = catalog->files.items[i];
+        if (file.compacting && self->ok) {
+            hf_usage_free(&file.usage);
+            hf_store_retire(store, file.id, file.size);
+            if (input++ > 0 || rewrite->pack.size == 0) continue;
+            file = rewrite->pack;
+        } else if (file.compacting) {
+            file.compacting = false;
+            file.damaged = input++ == rewrite->failed_at && self->error.code == HF_ERR_DAMAGED;
+        }
+        catalog->files.items[kept++] = file;
+    }
+    catalog->files.count = kept;
+}
+
+static void finish_indexes(hf_store *store, const compaction_job *self) {
+    const hf_rewrite *rewrite = &self->rewrite;
+    hf_index *inputs = store->catalog.indexes.items + self->first_index;
+    if (!self->ok) {
+        inputs[rewrite->failed_at].damaged = self->error.code == HF_ERR_DAMAGED;
+        return;
+    }
+    size_t count = rewrite->inputs.indexes.count;
+    for (size_t i = 0; i < count; i++) {
+        hf_store_retire(store, (hf_file_id){HF_FILE_INDEX, inputs[i].number}, 0);
+    }
+    size_t added = rewrite->index.row_count > 0;
+    size_t later = store->catalog.indexes.count - self->first_index - count;
+    inputs[0] = rewrite->index;
+    memmove(inputs + added, inputs + count, later * sizeof *inputs);
+    store->catalog.indexes.count -= count - added;
+}
+
+static void compact(hf_job *job) {
+    compaction_job *self = HF_CONTAINER(job, compaction_job, job);
+    self->ok = hf_rewrite_run(&self->rewrite, &self->error);
+}
+
+static void compacted(hf_job *job) {
+    compaction_job *self = HF_CONTAINER(job, compaction_job, job);
+    hf_store *store = self->store;
+    if (self->rewrite.inputs.files.count > 0) {
+        finish_files(store, self);
+    } else {
+        finish_indexes(store, self);
+    }
+    store->compaction.running = false;
+    store->compaction.wanted = true;
+    if (self->ok) {
+        store->stats.compaction_count++;
+    } else if (self->rewrite.input_failed) {
+        hf_log(HF_LOG_ERROR, "compaction leaves a file alone: %s", self->error.text);
+        store->stats.damage_count++;
+    } else if (self->error.code != HF_ERR_FULL) {
+        hf_store_fail(store, &self->error);
+    }
+    if (!self->ok) store->compaction.rest_ticks = REST_TICKS;
+    hf_catalog_free(&self->rewrite.inputs);
+    free(self->rewrite.liveness.items);
+    free(self);
+}
+
+void hf_compaction_turn(hf_store *store) {
+    hf_compaction_state *state = &store->compaction;
+    if (state->running || !state->wanted || state->rest_ticks > 0) return;
+    state->wanted = false;
+    hf_catalog inputs = {0};
+    size_t first_index = 0;
+    bool chosen = choose_indexes(store, &inputs, &first_index) || choose_files(store, &inputs);
+    state->look_for_dead_rows = false;
+    if (!chosen) return;
+
+    compaction_job *self = hf_alloc(sizeof *self);
+    self->job = (hf_job){.run = compact, .done = compacted};
+    self->store = store;
+    self->first_index = first_index;
+    self->rewrite = (hf_rewrite){
+        .disk = store->disk,
+        .give_up = &store->stopping,
+        .liveness = hf_logs_liveness(&store->logs),
+        .inputs = inputs,
+        .number = store->next_file_number++,
+    };
+    state->running = true;
+    store->workers->submit(store->workers, HF_LANE_COMPACTION, &self->job);
+}

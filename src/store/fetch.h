@@ -1,0 +1,27 @@
+/* fetch.h: reads a stretch of one log's messages from disk, and checks them. Blocks. */
+#pragma once
+
+#include "store/catalog.h"
+
+typedef HF_VEC(hf_row) hf_rows;
+
+typedef struct {
+    uint64_t offset;
+    const uint8_t *record; /* A checked MESSAGE. */
+} hf_fetched;
+
+typedef struct {
+    uint64_t log;
+    size_t size_max; /* The first message is read whatever its size. */
+    /* What to read, ascending: offsets to look up in the indexes, or else rows already known. */
+    HF_VEC(hf_range) offsets;
+    hf_rows rows;
+
+    /* The result, whose memory the caller takes. */
+    uint8_t *data;
+    size_t size;
+    HF_VEC(hf_fetched) messages;
+} hf_fetch;
+
+/* Frees `offsets` and `rows`. On failure `messages` has those before the fault. */
+bool hf_fetch_run(hf_fetch *fetch, hf_disk *disk, const hf_catalog *catalog, hf_error *error);

@@ -1,0 +1,224 @@
+/* recovery.c: from a folder to a store that can serve. Blocks. */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "store/checkpoint.h"
+#include "store/commit.h"
+#include "store/snapshot.h"
+
+static bool start_empty(hf_store *store, const hf_file_ids *present, hf_error *error) {
+    /* The first checkpoint is durable before any other file is made. */
+    if (present->count > 0)
+        return hf_fail(error, HF_ERR_DAMAGED, "%s is missing", HF_CHECKPOINT_NAME);
+    store->applied = (hf_journal_mark){.term = 1};
+    hf_buf image = {0};
+    hf_checkpoint_encode(store, &image);
+    bool ok = hf_snapshot_write(store->disk, &image, error);
+    hf_buf_free(&image);
+    return ok;
+}
+
+static bool restore_machine(hf_store *store, hf_span records, hf_error *error) {
+    hf_reader reader = hf_reader_of(records);
+    bool ok = true;
+    for (hf_record record; ok && hf_record_next(&reader, &record);) {
+        ok = store->machine->apply(store->machine, record.type, record.payload);
+    }
+    HF_MAP_EACH (entry, &store->logs.by_id) {
+        ok &= HF_CONTAINER(entry, hf_message_log, entry)->owner != NULL;
+    }
+    return (ok && reader.left == 0) ||
+           hf_damaged(error, HF_CHECKPOINT_NAME, 0, "its records make no sense");
+}
+
+static bool load_checkpoint(hf_store *store, const hf_file_ids *present, hf_error *error) {
+    hf_buf image = {0};
+    hf_snapshot snapshot = {0};
+    bool ok =
+        hf_snapshot_read(store->disk, &image, &snapshot, &store->catalog, &store->logs, error);
+    if (ok) {
+        if (error->code != HF_OK) {
+            hf_log(HF_LOG_WARNING, "%s; it will be written anew from the other", error->text);
+            store->stats.damage_count++;
+            store->checkpoint.wanted = true;
+        }
+        store->applied = snapshot.mark;
+        store->next_file_number = hf_max(snapshot.next_file_number, 1);
+        store->checkpoint.address = store->checkpoint.noted_address = snapshot.mark.address;
+        store->checkpoint.size = image.size / 2;
+        ok = restore_machine(store, snapshot.machine_records, error);
+    } else if (error->code == HF_ERR_MISSING) {
+        ok = start_empty(store, present, error);
+    }
+    hf_buf_free(&image);
+    return ok;
+}
+
+/* The files that the checkpoint names, sorted. */
+static hf_file_ids named_files(const hf_catalog *catalog) {
+    hf_file_ids named = {0};
+    for (size_t i = 0; i < catalog->files.count; i++)
+        HF_VEC_PUSH(named, catalog->files.items[i].id);
+    for (size_t i = 0; i < catalog->indexes.count; i++) {
+        HF_VEC_PUSH(named, (hf_file_id){HF_FILE_INDEX, catalog->indexes.items[i].number});
+    }
+    if (named.count > 0) qsort(named.items, named.count, sizeof(hf_file_id), hf_file_id_compare);
+    return named;
+}
+
+static bool has_file(const hf_file_ids *ids, hf_file_id id) {
+    return ids->count > 0 &&
+           bsearch(&id, ids->items, ids->count, sizeof id, hf_file_id_compare) != NULL;
+}
+
+static bool all_present(const hf_file_ids *named, const hf_file_ids *present, hf_error *error) {
+    for (size_t i = 0; i < named->count; i++) {
+        if (has_file(present, named->items[i])) continue;
+        hf_file_name name = hf_file_name_of(named->items[i]);
+        return hf_fail(error, HF_ERR_DAMAGED, "%s is missing", name.text);
+    }
+    return true;
+}
+
+/* Applies entries up to `end`, or else leaves in `error` why there is none at `store->applied`. */
+static bool replay(hf_store *store, hf_segment *segment, uint64_t end, bool *senseless,
+                   hf_error *error) {
+    while (store->applied.address < end) {
+        hf_entry_header entry;
+        hf_span records;
+        if (!hf_segment_read_entry(segment, store->applied.address, &entry, &records, error)) {
+            return false;
+        }
+        *senseless =
+            hf_entry_size(&entry) > end - entry.address || !hf_commit_apply(store, &entry, records);
+        if (*senseless) {
+            return hf_damaged(error, segment->scanner.file.name,
+                              hf_segment_position(segment->header.base, entry.address),
+                              "the entry does not follow from those before it");
+        }
+    }
+    return true;
+}
+
+/* The last segment ends where no entry validates. That is a torn write, unless the hint or a later
+ * entry shows that those bytes had been synced; then `error`, which says what is wrong, stands. */
+static bool accept_end(hf_store *store, hf_segment *segment, hf_error *error) {
+    uint64_t end = store->applied.address;
+    if (hf_synced_read(store->disk) > end) return false;
+    bool torn = false;
+    for (uint64_t address = end;
+         hf_segment_position(segment->header.base, address) < segment->scanner.size;
+         address += HF_DISK_BLOCK) {
+        hf_entry_header entry;
+        hf_error why_not;
+        if (hf_segment_read_header(segment, address, &entry, &why_not)) {
+            if (entry.synced > end) return false;
+            torn = true;
+        } else if (why_not.code != HF_ERR_DAMAGED) {
+            *error = why_not;
+            return false;
+        }
+    }
+    if (torn) {
+        hf_log(HF_LOG_WARNING, "cutting an unfinished write from %s at byte %" PRIu64,
+               segment->scanner.file.name, hf_segment_position(segment->header.base, end));
+    }
+    /* After a mere process crash, what was replayed may still be in a cache only. */
+    return store->disk->sync(&segment->scanner.file, error);
+}
+
+/* Replays the segment `number`, and lists the next one, whose base is where this one ends. */
+static bool replay_segment(hf_store *store, uint64_t number, bool is_last, hf_error *error) {
+    hf_segment segment = {0};
+    hf_segment next = {.header.base = HF_OPEN_END};
+    bool ok = number == 0 || hf_segment_open(&segment, store->disk, number, error);
+    ok = ok && (is_last || hf_segment_open(&next, store->disk, number + 1, error));
+    uint64_t next_size = next.scanner.size;
+    hf_scanner_close(&next.scanner);
+
+    if (ok && number > 0) {
+        const hf_data_file *listed = &store->catalog.files.items[store->catalog.files.count - 1];
+        bool senseless = false;
+        ok = segment.header.base == listed->base ||
+             hf_damaged(error, segment.scanner.file.name, 0, "it starts at the wrong address");
+        if (ok && !replay(store, &segment, next.header.base, &senseless, error)) {
+            ok = is_last && !senseless && error->code == HF_ERR_DAMAGED &&
+                 accept_end(store, &segment, error);
+        }
+    }
+    hf_scanner_close(&segment.scanner);
+    if (!ok || is_last) return ok;
+    if (next.header.base != store->applied.address) {
+        hf_file_name name = hf_file_name_of((hf_file_id){HF_FILE_SEGMENT, number + 1});
+        return hf_damaged(error, name.text, 0, "it starts at the wrong address");
+    }
+    hf_catalog_add_segment(&store->catalog, number + 1, next.header.base, next_size);
+    return true;
+}
+
+static uint64_t last_listed_segment(const hf_catalog *catalog) {
+    return catalog->files.count == 0 ? 0 : catalog->files.items[catalog->files.count - 1].id.number;
+}
+
+static bool replay_journal(hf_store *store, const hf_file_ids *present, hf_error *error) {
+    uint64_t first = last_listed_segment(&store->catalog);
+    uint64_t last = first;
+    for (size_t i = 0; i < present->count; i++) {
+        if (present->items[i].kind == HF_FILE_SEGMENT)
+            last = hf_max(last, present->items[i].number);
+    }
+    for (uint64_t number = first; number <= last; number++) {
+        if (!replay_segment(store, number, number == last, error)) return false;
+    }
+    if (last == 0 && hf_synced_read(store->disk) > 0) {
+        hf_file_name name = hf_file_name_of((hf_file_id){HF_FILE_SEGMENT, 1});
+        return hf_fail(error, HF_ERR_DAMAGED, "%s is missing", name.text);
+    }
+    return true;
+}
+
+/* What no checkpoint names was being made or being removed. */
+static void retire_leftovers(hf_store *store, const hf_file_ids *present) {
+    hf_file_ids named = named_files(&store->catalog);
+    for (size_t i = 0; i < present->count; i++) {
+        hf_file_id id = present->items[i];
+        if (id.kind != HF_FILE_SEGMENT) {
+            store->next_file_number = hf_max(store->next_file_number, id.number + 1);
+        }
+        /* The appender makes spare 0 for itself whenever it has none. */
+        if (id.kind == HF_FILE_SPARE && id.number != 0) HF_VEC_PUSH(store->sweep.spares, id.number);
+        if (id.kind != HF_FILE_SPARE && !has_file(&named, id)) {
+            HF_VEC_PUSH(store->sweep.retired, (hf_retired_file){id, 0, 0});
+        }
+    }
+    free(named.items);
+}
+
+static bool load(hf_store *store, const hf_file_ids *present, hf_error *error) {
+    if (!load_checkpoint(store, present, error)) return false;
+    hf_file_ids named = named_files(&store->catalog);
+    bool ok = all_present(&named, present, error) && replay_journal(store, present, error);
+    free(named.items);
+    return ok;
+}
+
+bool hf_store_recover(hf_store *store, hf_error *error) {
+    hf_disk *disk = store->disk;
+    hf_file_ids present = {0};
+    hf_disk_space space = {0};
+    /* The names that a crashed process left may not be durable yet, and we are about to lean on
+     * them. */
+    bool ok = disk->sync_folder(disk, error) && hf_files_list(disk, &present, error) &&
+              load(store, &present, error) &&
+              hf_file_remove(disk, (hf_file_id){HF_FILE_SPARE, 0}, error) &&
+              disk->space(disk, &space, error);
+    if (ok) {
+        retire_leftovers(store, &present);
+        store->stats.disk_available = space.available;
+        store->commit.appender.synced = store->applied.address;
+        store->commit.appender.header.number = last_listed_segment(&store->catalog);
+        hf_journal_init(&store->journal, store->sizes.block_size, store->applied);
+    }
+    free(present.items);
+    return ok;
+}

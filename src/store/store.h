@@ -1,0 +1,87 @@
+/* store.h: logs of messages on one journal. It keeps the journal, the indexes and the checkpoints,
+ * and gives the disk back; what the other records mean is up to a state machine. Call from the loop
+ * thread only. */
+#pragma once
+
+#include "store/log.h"
+#include "store/options.h"
+
+typedef struct hf_store hf_store;
+
+typedef struct hf_machine hf_machine;
+struct hf_machine {
+    /* Applies a committed record of its own. It may open, release from and remove logs, but neither
+     * appends nor reads. False for a record that makes no sense, which is damage. */
+    bool (*apply)(hf_machine *machine, uint8_t type, hf_span payload);
+    /* Adds the records that, applied to nothing, give its committed state. Logs save themselves. */
+    void (*save)(hf_machine *machine, hf_buf *records);
+    /* The offset `log->end - 1` has been committed. */
+    void (*appended)(hf_machine *machine, hf_message_log *log);
+    /* A read that was pending is worth trying again. */
+    void (*readable)(hf_machine *machine, hf_message_log *log);
+};
+
+/* Touches no disk yet. Borrows `machine`. */
+hf_store *hf_store_create(const hf_store_options *options, hf_machine *machine);
+/* Blocks: loads the checkpoint and replays the journal after it. Cuts a torn tail, but fails with
+ * HF_ERR_DAMAGED for damage to what was synced. */
+bool hf_store_recover(hf_store *store, hf_error *error);
+/* No job may be unfinished. Accepts NULL. */
+void hf_store_destroy(hf_store *store);
+
+/* Starts the writes and the upkeep that are due. Returns when to call again. */
+uint64_t hf_store_turn(hf_store *store, uint64_t now_ms);
+/* Starts just the write, so that the disk works while the caller does. */
+void hf_store_start_write(hf_store *store, uint64_t now_ms);
+const hf_error *hf_store_failure(const hf_store *store);
+/* Ends upkeep; later turns write what is left, and a last checkpoint. */
+void hf_store_stop(hf_store *store);
+bool hf_store_stopped(const hf_store *store);
+
+/* Finds the log, or makes it empty. For `apply`, as are the next two. */
+hf_message_log *hf_store_open_log(hf_store *store, uint64_t id);
+void hf_store_release(hf_store *store, hf_message_log *log, hf_range offsets);
+void hf_store_remove_log(hf_store *store, hf_message_log *log);
+
+/* Both return the index of the entry that took the record. */
+uint64_t hf_store_add_record(hf_store *store, uint8_t type, hf_span payload);
+uint64_t hf_store_add_message(hf_store *store, const hf_message *message,
+                              hf_message_log *const *logs, size_t log_count);
+/* Puts the next `size` bytes of records into one entry, so that they commit together. */
+void hf_store_reserve(hf_store *store, size_t size);
+static inline size_t hf_store_message_size(const hf_message *message, size_t log_count) {
+    return 2 * HF_RECORD_HEAD_SIZE + hf_message_payload_size(message) +
+           log_count * HF_POSITION_SIZE;
+}
+
+uint64_t hf_store_last_index(const hf_store *store);
+uint64_t hf_store_applied_index(const hf_store *store);
+/* True when the next turn starts a write, which more records could share. */
+bool hf_store_about_to_write(const hf_store *store);
+
+typedef enum {
+    HF_ROOM,
+    HF_ROOM_SOON, /* The disk or the checkpoint is behind. */
+    HF_NO_ROOM,   /* The disk is nearly full. */
+} hf_room;
+
+/* Whether to accept `size` more bytes of messages. Other records are always taken. */
+hf_room hf_store_room(const hf_store *store, size_t size);
+
+typedef enum {
+    HF_READ_DONE,
+    HF_READ_PENDING, /* `readable` will follow. */
+    HF_READ_FAILED,  /* Logged with file and position. The next read tries the disk again. */
+} hf_read_result;
+
+/* Lends a live message until the next call. `upcoming` are the live offsets likely to be read, this
+ * one among them: a read from disk fetches those that follow as well. */
+hf_read_result hf_store_read(hf_store *store, hf_message_log *log, uint64_t offset,
+                             const hf_ranges *upcoming, hf_message *message);
+
+typedef struct {
+    uint64_t message_count, file_bytes, disk_available;
+    uint64_t sync_count, checkpoint_count, compaction_count, cold_read_count, damage_count;
+} hf_store_stats;
+
+hf_store_stats hf_store_describe(const hf_store *store);
