@@ -88,6 +88,8 @@ const hf_error *hf_store_failure(const hf_store *store) {
 
 void hf_store_stop(hf_store *store) {
     store->stopping = true;
+    /* The disk may have room again: only a try from now on is a reason to give up. */
+    store->commit.starved = store->checkpoint.starved = false;
 }
 
 bool hf_store_stopped(const hf_store *store) {
