@@ -1,3 +1,24 @@
 # The fakes, which unit tests and fuzzers use too.
 add_library(hf_sim STATIC disk.c file.c folder.c node.c workers.c)
 target_link_libraries(hf_sim PUBLIC hf_broker)
+
+add_executable(simulate client.c faults.c history.c ledger.c main.c payload.c report.c scenario.c
+                        topology.c workload.c world.c)
+target_link_libraries(simulate hf_sim)
+
+# Two halves, so that they can run at once.
+foreach(first 1 1001)
+  add_test(NAME simulate_from_${first}
+           COMMAND simulate --seed ${first} --count 100 --require-coverage)
+endforeach()
+
+foreach(kind journal checkpoint index pack folder)
+  add_test(NAME simulate_catches_skipped_${kind}_sync
+           COMMAND simulate --count 100 --skip-sync ${kind})
+  set_tests_properties(simulate_catches_skipped_${kind}_sync
+                       PROPERTIES PASS_REGULAR_EXPRESSION "violation: P[1-8]")
+endforeach()
+
+add_test(NAME simulate_repeats
+         COMMAND ${CMAKE_COMMAND} -DSIMULATE=$<TARGET_FILE:simulate>
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/repeats.cmake)

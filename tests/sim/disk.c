@@ -55,9 +55,10 @@ static bool fail_missing(const char *name, hf_error *error) {
 static bool open_file(hf_disk *disk, const char *name, unsigned flags, hf_file *file,
                       hf_error *error) {
     sim_disk *self = self_of(disk);
-    if (!proceeds(disk, SIM_CALL_OPEN, name, error)) return false;
+    bool creates = (flags & HF_OPEN_CREATE) != 0;
+    if (!proceeds(disk, creates ? SIM_CALL_CREATE : SIM_CALL_OPEN, name, error)) return false;
     sim_inode *inode = sim_folder_find(&self->folder, name);
-    if ((flags & HF_OPEN_CREATE) == 0) {
+    if (!creates) {
         if (inode == NULL) return fail_missing(name, error);
     } else if (inode != NULL) {
         sim_file_resize(&inode->file, 0);

@@ -6,6 +6,7 @@
 
 typedef enum {
     SIM_CALL_OPEN,
+    SIM_CALL_CREATE,
     SIM_CALL_READ,
     SIM_CALL_WRITE,
     SIM_CALL_SYNC,

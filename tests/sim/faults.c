@@ -1,0 +1,172 @@
+#include "sim/faults.h"
+
+static const char *const call_names[SIM_CALL_COUNT] = {
+    "open", "create", "read",   "write", "sync", "allocate",
+    "size", "rename", "remove", "sync",  "list", "space",
+};
+static const char *const lane_names[] = {"journal", "reader", "checkpoint", "compaction",
+                                         "recovery"};
+
+static bool is_segment(const char *name) {
+    return sim_name_ends_with(name, ".seg");
+}
+
+static sim_skip sync_kind(const sim_call *call) {
+    if (call->kind == SIM_CALL_SYNC_FOLDER) return SIM_SKIP_FOLDER;
+    if (call->kind != SIM_CALL_SYNC) return SIM_SKIP_NONE;
+    if (is_segment(call->name)) return SIM_SKIP_JOURNAL;
+    if (strstr(call->name, "checkpoint") != NULL) return SIM_SKIP_CHECKPOINT;
+    if (strstr(call->name, ".idx") != NULL) return SIM_SKIP_INDEX;
+    return strstr(call->name, ".pack") != NULL ? SIM_SKIP_PACK : SIM_SKIP_NONE;
+}
+
+static void count(const sim_faults *faults, const sim_call *call, hf_lane lane) {
+    uint64_t *marks = faults->report->marks;
+    if (call->kind == SIM_CALL_READ) {
+        marks[SIM_MARK_PACK_READ] +=
+            lane == HF_LANE_READ && sim_name_ends_with(call->name, ".pack");
+        marks[SIM_MARK_INDEX_MERGE] +=
+            lane == HF_LANE_COMPACTION && sim_name_ends_with(call->name, ".idx");
+    }
+    if (lane == HF_LANE_JOURNAL && sim_name_ends_with(call->name, ".spare")) {
+        marks[SIM_MARK_SEGMENT] += call->kind == SIM_CALL_CREATE;
+        marks[SIM_MARK_RECYCLED] += call->kind == SIM_CALL_OPEN;
+    }
+}
+
+static void track_tail(sim_faults *faults, const sim_call *call, sim_verdict verdict) {
+    if (!is_segment(call->name)) return;
+    if (call->kind == SIM_CALL_WRITE) {
+        HF_VEC_PUSH(faults->tail, (sim_extent){call->inode->id, call->position, call->size});
+    } else if (call->kind == SIM_CALL_SYNC && verdict == SIM_PROCEED &&
+               faults->node->workers.lane == HF_LANE_JOURNAL &&
+               faults->tail.count > faults->tail_synced_count) {
+        faults->tail.count -= faults->tail_synced_count;
+        memmove(faults->tail.items, faults->tail.items + faults->tail_synced_count,
+                faults->tail.count * sizeof(sim_extent));
+        faults->tail_synced_count = faults->tail.count;
+    }
+}
+
+static bool covers(sim_extent extent, const sim_flip *flip) {
+    return extent.inode == flip->inode && flip->position >= extent.position &&
+           flip->position - extent.position < extent.size;
+}
+
+static bool replaces_flip(const sim_faults *faults, const sim_call *call) {
+    if (call->kind == SIM_CALL_CREATE) {
+        const sim_inode *inode = sim_folder_find(&faults->node->disk.folder, call->name);
+        return inode != NULL && inode->id == faults->flip.inode;
+    }
+    return call->kind == SIM_CALL_WRITE &&
+           covers((sim_extent){call->inode->id, call->position, call->size}, &faults->flip);
+}
+
+static void note_failure(sim_faults *faults, const sim_call *call) {
+    bool is_sync = call->kind == SIM_CALL_SYNC || call->kind == SIM_CALL_SYNC_FOLDER;
+    sim_mark mark = is_sync ? SIM_MARK_FAILED_SYNC : SIM_MARK_FAILED_OTHER;
+    if (call->kind == SIM_CALL_WRITE) mark = SIM_MARK_FAILED_WRITE;
+    if (call->kind == SIM_CALL_READ) mark = SIM_MARK_FAILED_READ;
+    faults->report->marks[mark]++;
+    faults->call_failed = true;
+    faults->sync_failed |= is_sync;
+    faults->read_failed |= faults->node->workers.lane == HF_LANE_READ;
+}
+
+static sim_verdict spring(sim_faults *faults, const sim_call *call, hf_lane lane) {
+    sim_trap *trap = &faults->trap;
+    sim_verdict verdict = trap->verdict;
+    if (verdict == SIM_PROCEED || trap->lane != lane || (trap->calls & 1U << call->kind) == 0 ||
+        trap->to_pass-- > 0) {
+        return SIM_PROCEED;
+    }
+    *trap = (sim_trap){0};
+    if (verdict == SIM_FAIL) note_failure(faults, call);
+    if (verdict == SIM_HALT) faults->halted_in = lane;
+    return verdict;
+}
+
+static sim_verdict meddle(void *context, const sim_call *call) {
+    static const char *const endings[] = {"", ": fails", ": the process ends", ": skipped"};
+    sim_faults *faults = context;
+    hf_lane lane = faults->node->workers.lane;
+    if (lane == SIM_RECOVERY) {
+        SIM_REQUIRE(faults->node->broker == NULL, "the loop thread waits for the disk: %s %s",
+                    call_names[call->kind], call->name);
+    } else {
+        faults->interleave(faults->context);
+    }
+    sim_verdict verdict = faults->node->disk.halted ? SIM_HALT : spring(faults, call, lane);
+    if (verdict == SIM_PROCEED && faults->skip != SIM_SKIP_NONE &&
+        sync_kind(call) == faults->skip) {
+        verdict = SIM_SKIP;
+    }
+    sim_trace(faults->report, "    %s: %s %s %" PRIu64 "+%" PRIu64 "%s", lane_names[lane],
+              call_names[call->kind], call->name, call->position, call->size, endings[verdict]);
+    count(faults, call, lane);
+    track_tail(faults, call, verdict);
+    /* Damage that is being replaced can do no more harm, and could not be put right later. */
+    if (replaces_flip(faults, call)) sim_faults_heal(faults);
+    return verdict;
+}
+
+void sim_faults_install(sim_faults *faults) {
+    faults->node->disk.meddle = meddle;
+    faults->node->disk.context = faults;
+}
+
+void sim_faults_free(sim_faults *faults) {
+    free(faults->tail.items);
+}
+
+void sim_faults_forget(sim_faults *faults) {
+    faults->call_failed = faults->read_failed = faults->flip.mask != 0;
+    faults->sync_failed = false;
+}
+
+void sim_faults_vouch_for_tail(sim_faults *faults) {
+    faults->tail.count = faults->tail_synced_count = 0;
+}
+
+static bool in_tail(const sim_faults *faults, const sim_flip *flip) {
+    for (size_t i = 0; i < faults->tail.count; i++) {
+        if (covers(faults->tail.items[i], flip)) return true;
+    }
+    return false;
+}
+
+void sim_faults_flip(sim_faults *faults) {
+    const sim_folder *folder = &faults->node->disk.folder;
+    sim_random *random = &faults->random;
+    for (int tries = 0; tries < 32 && faults->flip.mask == 0 && folder->inodes.count > 0; tries++) {
+        sim_inode *inode = folder->inodes.items[sim_below(random, folder->inodes.count)];
+        const hf_buf *content = &inode->file.stable;
+        if (inode->name.text[0] == '\0' || content->size == 0 || inode->file.edits.count > 0)
+            continue;
+        sim_flip flip = {.inode = inode->id, .name = inode->name};
+        flip.position = sim_below(random, content->size);
+        /* Headers lie at the start of a block, and zeros are mostly padding. */
+        if (sim_one_in(random, 3))
+            flip.position = hf_block_floor(flip.position) + flip.position % 64;
+        if (in_tail(faults, &flip) ||
+            (content->data[flip.position] == 0 && !sim_one_in(random, 8))) {
+            continue;
+        }
+        flip.mask = (uint8_t)(1U << sim_below(random, 8));
+        sim_trace(faults->report, "flip a bit of %s at %" PRIu64, flip.name.text, flip.position);
+        sim_file_flip(&inode->file, flip.position, flip.mask);
+        faults->flip = flip;
+        faults->call_failed = faults->read_failed = true;
+        faults->report->marks[SIM_MARK_FLIP]++;
+    }
+}
+
+void sim_faults_heal(sim_faults *faults) {
+    const sim_flip *flip = &faults->flip;
+    sim_inode *inode = sim_folder_inode(&faults->node->disk.folder, flip->inode);
+    if (inode != NULL) {
+        sim_trace(faults->report, "heal %s", flip->name.text);
+        sim_file_flip(&inode->file, flip->position, flip->mask);
+    }
+    faults->flip = (sim_flip){0};
+}

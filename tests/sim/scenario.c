@@ -1,0 +1,210 @@
+#include "sim/scenario.h"
+
+#include "sim/world.h"
+
+enum {
+    EPISODES = 24,
+    UPKEEP_MS = 4000,    /* Enough for the broker to look at the disk and sync its hint. */
+    CLEANUP_MS = 120000, /* Enough for it to give back all the room that it will. */
+    STRAGGLER_ODDS = 40,
+};
+
+static void set_trap(sim_world *world, sim_verdict verdict, hf_lane lane, unsigned calls) {
+    uint64_t to_pass = sim_magnitude(&world->random, calls == SIM_ANY_CALL ? 7 : 4) - 1;
+    world->faults.trap = (sim_trap){verdict, lane, calls, to_pass};
+}
+
+static void set_any_trap(sim_world *world, hf_lane lane) {
+    static const unsigned failing[] = {
+        1U << SIM_CALL_SYNC | 1U << SIM_CALL_SYNC_FOLDER,
+        1U << SIM_CALL_WRITE,
+        1U << SIM_CALL_READ,
+        SIM_ANY_CALL,
+    };
+    if (sim_one_in(&world->random, 3)) {
+        set_trap(world, SIM_FAIL, lane, failing[sim_below(&world->random, HF_COUNT(failing))]);
+    } else {
+        set_trap(world, SIM_HALT, lane, SIM_ANY_CALL);
+    }
+}
+
+/* With the process down: starts it, perhaps with faults on the way up. */
+static void start_roughly(sim_world *world) {
+    sim_faults_heal(&world->faults);
+    if (sim_one_in(&world->random, 6)) sim_faults_flip(&world->faults);
+    while (sim_one_in(&world->random, 3)) {
+        set_any_trap(world, SIM_RECOVERY);
+        sim_world_start(world);
+        sim_world_crash(world);
+    }
+    if (sim_one_in(&world->random, 4)) set_any_trap(world, SIM_RECOVERY);
+    sim_world_start(world);
+}
+
+static void work(sim_world *world, uint64_t steps) {
+    sim_workers *workers = &world->node.workers;
+    for (; steps > 0 && !sim_world_broken(world); steps--) {
+        if (sim_one_in(&world->random, 60)) {
+            uint64_t lane = sim_below(&world->random, 3 * HF_LANE_COUNT);
+            workers->stalled = lane < HF_LANE_COUNT ? 1U << lane : 0;
+        }
+        sim_world_step(world);
+    }
+    workers->stalled = 0;
+}
+
+/* Ends every fault. A broker that has met one starts anew, so that nothing excuses it. */
+static void calm_down(sim_world *world) {
+    world->faults.trap = (sim_trap){0};
+    world->node.disk.taken = 0;
+    if (world->faults.call_failed || sim_world_broken(world)) {
+        sim_world_crash(world);
+        sim_faults_heal(&world->faults);
+        sim_world_start(world);
+    }
+    for (size_t i = 0; i < SIM_CLIENTS; i++) sim_client_disconnect(&world->clients[i]);
+    sim_world_idle(world, UPKEEP_MS);
+}
+
+/* Client 0 takes every message. It accepts them, but for one in `straggler_odds`. */
+static void drain(sim_world *world, uint64_t straggler_odds) {
+    sim_client *client = &world->clients[0];
+    sim_trace(world->report, "== drain");
+    sim_topology_require_settled(&world->topology);
+    sim_client_connect(client);
+    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++) {
+        hf_queue *queue = sim_client_find_queue(client, slot);
+        if (queue != NULL) sim_client_attach(client, queue, (sim_consumer){.prefetch = SIZE_MAX});
+    }
+    size_t kept = 0;
+    for (sim_world_idle(world, UPKEEP_MS); client->held.count > kept;) {
+        if (sim_one_in(&world->random, straggler_odds)) {
+            kept++;
+        } else {
+            sim_client_settle(client, kept, 8, HF_ACCEPT, false);
+        }
+        if (client->held.count == kept) sim_world_idle(world, UPKEEP_MS);
+    }
+    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++) {
+        sim_entity *queue = world->topology.queues[slot];
+        if (queue != NULL) sim_ledger_see_empty(&queue->ledger);
+    }
+}
+
+static bool admits(sim_world *world) {
+    hf_waiter waiter = {0};
+    hf_status status = hf_broker_admit(world->node.broker, 1, &waiter);
+    hf_waiter_cancel(&waiter);
+    return status == HF_DONE;
+}
+
+static void require_disk_given_back(sim_world *world) {
+    const sim_client *client = &world->clients[0];
+    const hf_store_sizes *sizes = &world->node.sizes;
+    sim_world_idle(world, CLEANUP_MS);
+    uint64_t allowed = 8 * sizes->segment_size + 16 * HF_DISK_BLOCK;
+    for (size_t i = 0; i < client->held.count; i++) {
+        allowed += 4 * (client->held.items[i].copy->payload.size + 256);
+    }
+    uint64_t used = sim_folder_used(&world->node.disk.folder);
+    SIM_REQUIRE(used <= allowed,
+                "P7: %" PRIu64 " bytes stay for %zu messages, where %" PRIu64 " would do", used,
+                client->held.count, allowed);
+    SIM_REQUIRE(client->held.count > 0 || admits(world),
+                "P8: publishers wait though every queue is empty");
+    world->report->marks[SIM_MARK_STRAGGLER] += client->held.count;
+}
+
+/* Leaves about `room` bytes free. */
+static void let_stranger_in(sim_world *world, uint64_t room) {
+    sim_disk *disk = &world->node.disk;
+    uint64_t available = sim_disk_available(disk);
+    disk->taken += available - hf_min(available, room);
+    sim_trace(world->report, "== a stranger leaves %" PRIu64 " bytes", sim_disk_available(disk));
+}
+
+static void drain_on_a_short_disk(sim_world *world) {
+    calm_down(world);
+    let_stranger_in(world, world->node.sizes.disk_reserve / 2);
+    sim_world_idle(world, UPKEEP_MS);
+    if (sim_disk_available(&world->node.disk) < world->node.sizes.disk_reserve * 3 / 4) {
+        SIM_REQUIRE(hf_broker_disk_short(world->node.broker) && !admits(world),
+                    "P8: publishers are admitted to a nearly full disk");
+        world->report->marks[SIM_MARK_SHORT_BY_STRANGER]++;
+    }
+    drain(world, 0);
+    world->node.disk.taken = 0;
+    require_disk_given_back(world);
+}
+
+static void leave_stragglers(sim_world *world) {
+    calm_down(world);
+    drain(world, STRAGGLER_ODDS);
+    require_disk_given_back(world);
+}
+
+/* With room on the disk and no fault, no client is left waiting. */
+static void rest(sim_world *world) {
+    uint64_t full_count = world->node.disk.full_count;
+    sim_world_idle(world, UPKEEP_MS);
+    if (sim_world_broken(world) || world->faults.call_failed || world->node.disk.taken > 0 ||
+        world->node.disk.full_count != full_count || hf_broker_disk_short(world->node.broker)) {
+        return;
+    }
+    sim_faults_vouch_for_tail(&world->faults);
+    sim_topology_require_settled(&world->topology);
+    for (size_t i = 0; i < SIM_CLIENTS; i++) {
+        SIM_REQUIRE(!hf_waiter_armed(&world->clients[i].waiter), "client %zu waits for ever", i);
+    }
+}
+
+static void choose_fault(sim_world *world) {
+    sim_random *random = &world->random;
+    uint64_t choice = sim_below(random, 10);
+    if (choice < 6) {
+        set_any_trap(world, (hf_lane)sim_below(random, HF_LANE_COUNT));
+    } else if (choice == 6) {
+        sim_faults_flip(&world->faults);
+    } else if (choice == 7) {
+        let_stranger_in(world, sim_magnitude(random, 18));
+    }
+}
+
+static void run_episode(sim_world *world) {
+    sim_random *random = &world->random;
+    world->mood = sim_mood_draw(random);
+    work(world, sim_below(random, 400));
+    choose_fault(world);
+    work(world, sim_below(random, 1200));
+    if (sim_one_in(random, 2)) world->node.disk.taken = 0;
+    if (sim_one_in(random, 3) || world->faults.sync_failed) rest(world);
+
+    uint64_t ending = sim_below(random, 16);
+    if (sim_world_broken(world)) {
+        /* Clients go on for a moment, to see that a failed broker confirms nothing. */
+        for (int steps = 0; steps < 50; steps++) sim_world_step(world);
+        ending = sim_below(random, 4);
+    }
+    if (ending < 5) {
+        (ending == 0 || ending == 4 ? sim_world_stop : sim_world_crash)(world);
+        start_roughly(world);
+    } else if (ending == 5) {
+        (sim_one_in(random, 2) ? leave_stragglers : drain_on_a_short_disk)(world);
+    }
+}
+
+void sim_scenario_run(uint64_t seed, sim_skip skip, sim_report *report) {
+    sim_world world;
+    sim_world_init(&world, seed, skip, report);
+    start_roughly(&world);
+    for (int episode = 0; episode < EPISODES; episode++) run_episode(&world);
+
+    leave_stragglers(&world);
+    calm_down(&world);
+    drain(&world, 0);
+    require_disk_given_back(&world);
+    sim_world_stop(&world);
+    sim_world_start(&world);
+    sim_world_stop(&world);
+    sim_world_free(&world);
+}
