@@ -69,6 +69,8 @@ bool amqp_channel_receive(amqp_channel *channel, const amqp_frame *frame);
 void amqp_channel_replay(amqp_channel *channel);
 /* The channel's waiter wakes this. */
 void amqp_channel_wake(hf_waiter *waiter);
+/* Sends the confirms that are due, then the held answer, whose ticket must be committed. */
+void amqp_channel_send_held(amqp_channel *channel);
 void amqp_channel_trim(amqp_channel *channel);
 
 /* Cancels its consumers, requeues its deliveries, forgets what it has staged, and enters `state`.

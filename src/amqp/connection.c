@@ -19,13 +19,9 @@ void amqp_connection_signal(amqp_connection *connection, amqp_method_id method) 
     amqp_connection_send(connection, amqp_method_start(&connection->stream->out, 0, method));
 }
 
-static void flush_confirms(amqp_channel *channel) {
-    amqp_confirms_flush(&channel->confirms);
-}
-
 static void answer_close(hf_waiter *waiter) {
     amqp_connection *connection = HF_CONTAINER(waiter, amqp_connection, close_waiter);
-    each_channel(connection, flush_confirms);
+    each_channel(connection, amqp_channel_send_held);
     amqp_connection_signal(connection, AMQP_CONNECTION_CLOSE_OK);
     amqp_connection_end(connection);
 }
@@ -190,7 +186,6 @@ static void trim_if_idle(amqp_connection *connection) {
     uint64_t active_ms = hf_max(connection->heard_ms, connection->spoke_ms);
     if (now_ms - active_ms < IDLE_MS || connection->trimmed_ms > active_ms) return;
     connection->trimmed_ms = now_ms;
-    if (connection->stream->out.size == 0) hf_buf_free(&connection->stream->out);
     each_channel(connection, amqp_channel_trim);
 }
 

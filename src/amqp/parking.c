@@ -16,7 +16,7 @@ bool amqp_channel_admit(amqp_channel *channel, size_t size) {
     return admitted;
 }
 
-static void send_held_answer(amqp_channel *channel) {
+void amqp_channel_send_held(amqp_channel *channel) {
     channel->answer_ticket = 0;
     amqp_confirms_flush(&channel->confirms);
     if (channel->held_answer.size == 0) return;
@@ -34,7 +34,7 @@ void amqp_channel_answer(amqp_channel *channel, hf_ticket ticket, size_t start, 
 
     channel->answer_ticket = hf_max(channel->answer_ticket, ticket);
     if (hf_broker_committed(amqp_broker_of(channel), channel->answer_ticket)) {
-        send_held_answer(channel);
+        amqp_channel_send_held(channel);
     } else {
         /* A failure can come from outside, while the channel waits for something else. */
         hf_waiter_cancel(&channel->waiter);
@@ -129,7 +129,7 @@ void amqp_channel_wake(hf_waiter *waiter) {
     channel->awaits_admission = false;
     if (channel->answer_ticket != 0) {
         if (!amqp_channel_await(channel, channel->answer_ticket)) return;
-        send_held_answer(channel);
+        amqp_channel_send_held(channel);
     }
     amqp_channel_replay(channel);
     amqp_connection_proceed(connection);

@@ -62,40 +62,21 @@ bool amqp_array_next(hf_reader *array, amqp_field *field) {
     return next_field(array, AMQP_TAG_ARRAY, field);
 }
 
-/* One of the tables and arrays that enclose the field being read. */
-typedef struct {
-    amqp_field container;
-    hf_reader unread;
-} level;
-
-static level level_of(const amqp_field *container) {
-    return (level){*container, hf_reader_of(container->value)};
-}
-
-bool amqp_field_valid(const amqp_field *field) {
-    if (!is_container(field->tag)) return true;
-    level levels[AMQP_TABLE_DEPTH_MAX - 1];
-    levels[0] = level_of(field);
-    for (size_t depth = 1; depth > 0;) {
-        level *inner = &levels[depth - 1];
-        amqp_field member;
-        if (!next_field(&inner->unread, inner->container.tag, &member)) {
-            if (inner->unread.failed) return false;
-            depth--;
-        } else if (is_container(member.tag)) {
-            if (depth == HF_COUNT(levels)) return false;
-            levels[depth++] = level_of(&member);
-        }
+static bool container_valid(const amqp_field *container, unsigned depth) {
+    if (depth > AMQP_TABLE_DEPTH_MAX) return false;
+    hf_reader members = hf_reader_of(container->value);
+    for (amqp_field member; next_field(&members, container->tag, &member);) {
+        if (is_container(member.tag) && !container_valid(&member, depth + 1)) return false;
     }
-    return true;
+    return !members.failed;
 }
 
 bool amqp_table_valid(hf_span table) {
-    hf_reader fields = hf_reader_of(table);
-    for (amqp_field field; amqp_table_next(&fields, &field);) {
-        if (!amqp_field_valid(&field)) return false;
-    }
-    return !fields.failed;
+    return container_valid(&(amqp_field){.tag = AMQP_TAG_TABLE, .value = table}, 1);
+}
+
+bool amqp_field_valid(const amqp_field *field) {
+    return !is_container(field->tag) || container_valid(field, 2);
 }
 
 bool amqp_table_find(hf_span table, const char *name, amqp_field *field) {
@@ -112,17 +93,18 @@ hf_span amqp_table_get(hf_span table, const char *name, uint8_t tag) {
 }
 
 static uint64_t widen_integer(hf_span bytes, bool is_signed) {
-    uint64_t value = is_signed && bytes.data[0] > INT8_MAX ? UINT64_MAX : 0;
+    uint64_t value = is_signed && bytes.size > 0 && bytes.data[0] > INT8_MAX ? UINT64_MAX : 0;
     for (size_t i = 0; i < bytes.size; i++) value = value << 8 | bytes.data[i];
     return value;
 }
 
 static uint64_t widen_real(hf_span bytes) {
-    if (bytes.size == sizeof(double)) return hf_load_u64(bytes.data);
+    uint64_t bits = widen_integer(bytes, false);
+    if (bytes.size == sizeof(double)) return bits;
     union {
         uint32_t bits;
         float value;
-    } narrow = {.bits = hf_load_u32(bytes.data)};
+    } narrow = {.bits = (uint32_t)bits};
     union {
         double value;
         uint64_t bits;
@@ -130,7 +112,7 @@ static uint64_t widen_real(hf_span bytes) {
     return wide.bits;
 }
 
-static void add_attribute(hf_buf *attributes, const amqp_field *field) {
+static void add_scalar(hf_buf *attributes, const amqp_field *field) {
     const field_type *type = &types[field->tag];
     uint8_t number[sizeof(uint64_t)];
     hf_attribute attribute = {field->name, type->kind, {number, sizeof number}};
@@ -139,7 +121,7 @@ static void add_attribute(hf_buf *attributes, const amqp_field *field) {
     } else if (type->kind == HF_KIND_REAL) {
         hf_put_u64(number, widen_real(field->value));
     } else if (type->kind == HF_KIND_BOOL) {
-        number[0] = field->value.data[0] != 0;
+        number[0] = widen_integer(field->value, false) != 0;
         attribute.value.size = 1;
     } else {
         attribute.value = field->value;
@@ -147,30 +129,25 @@ static void add_attribute(hf_buf *attributes, const amqp_field *field) {
     hf_attributes_add(attributes, &attribute);
 }
 
-void amqp_table_to_attributes(hf_span table, hf_buf *attributes) {
-    level levels[AMQP_TABLE_DEPTH_MAX];
-    hf_buf converted[AMQP_TABLE_DEPTH_MAX];
-    levels[0] = level_of(&(amqp_field){.tag = AMQP_TAG_TABLE, .value = table});
-    converted[0] = (hf_buf){attributes->data, 0, attributes->capacity};
-    for (size_t at = 0;;) {
-        amqp_field *container = &levels[at].container;
-        amqp_field member;
-        if (!next_field(&levels[at].unread, container->tag, &member)) {
-            if (container->tag == AMQP_TAG_TABLE) hf_attributes_sort(&converted[at]);
-            if (at == 0) break;
-            container->value = hf_buf_span(&converted[at]);
-            add_attribute(&converted[at - 1], container);
-            hf_buf_free(&converted[at--]);
-        } else if (is_container(member.tag)) {
-            at++;
-            HF_ASSERT(at < AMQP_TABLE_DEPTH_MAX);
-            levels[at] = level_of(&member);
-            converted[at] = (hf_buf){0};
-        } else {
-            add_attribute(&converted[at], &member);
+static void convert(const amqp_field *container, hf_buf *attributes) {
+    hf_reader members = hf_reader_of(container->value);
+    for (amqp_field member; next_field(&members, container->tag, &member);) {
+        if (!is_container(member.tag)) {
+            add_scalar(attributes, &member);
+            continue;
         }
+        hf_buf nested = {0};
+        convert(&member, &nested);
+        hf_attribute attribute = {member.name, types[member.tag].kind, hf_buf_span(&nested)};
+        hf_attributes_add(attributes, &attribute);
+        hf_buf_free(&nested);
     }
-    *attributes = converted[0];
+    if (container->tag == AMQP_TAG_TABLE) hf_attributes_sort(attributes);
+}
+
+void amqp_table_to_attributes(hf_span table, hf_buf *attributes) {
+    attributes->size = 0;
+    convert(&(amqp_field){.tag = AMQP_TAG_TABLE, .value = table}, attributes);
 }
 
 size_t amqp_table_start(hf_buf *out) {
