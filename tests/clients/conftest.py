@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "steps", "wire")
 
 from harness import Broker, Endpoint  # noqa: E402
+from steps import declare_queue  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -72,3 +73,14 @@ def connection(broker):
 @pytest.fixture
 def channel(connection):
     return connection.channel()
+
+
+@pytest.fixture
+def wire(broker):
+    return broker.wire()
+
+
+@pytest.fixture
+def queue(channel):
+    """The name of a new durable queue."""
+    return declare_queue(channel)

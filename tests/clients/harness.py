@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 import time
 import urllib.error
 import urllib.request
@@ -13,11 +14,10 @@ from pathlib import Path
 
 import pika
 
-HOST = "127.0.0.1"
+from wire import HOST, PATIENCE_S, Wire
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("HOLDFAST_BINARY", REPOSITORY / "build" / "holdfast")).resolve()
-# Only a failing test waits this long, so it can be generous towards a busy machine.
-PATIENCE_S = 30
 
 
 def eventually(condition, what, timeout_s=PATIENCE_S):
@@ -33,6 +33,12 @@ def free_ports(count):
     with contextlib.ExitStack() as stack:
         listeners = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
         return [listener.getsockname()[1] for listener in listeners]
+
+
+def _close(connection):
+    # The test may have closed it, or made the broker close it.
+    with contextlib.suppress(pika.exceptions.AMQPError):
+        connection.close()
 
 
 class Endpoint:
@@ -63,11 +69,21 @@ class Endpoint:
             channel.confirm_delivery()
         return channel
 
+    def dial(self):
+        """A frame-level client that has sent nothing yet."""
+        self._connections.append(Wire(self.amqp_port))
+        return self._connections[-1]
+
+    def wire(self, **tuning):
+        """A frame-level client with channel 1 open."""
+        return self.dial().log_in().tune(**tuning).open()
+
     def disconnect(self):
         while self._connections:
-            # The test may have closed it, or made the broker close it.
-            with contextlib.suppress(pika.exceptions.AMQPError):
-                self._connections.pop().close()
+            # pika would wait for ever for an answer that a failed test never got.
+            closer = threading.Thread(target=_close, args=[self._connections.pop()], daemon=True)
+            closer.start()
+            closer.join(5)
 
 
 class Broker(Endpoint):

@@ -1,0 +1,76 @@
+"""Runs the amqplib and Java client programs in node/ and java/."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+# The first use of each client downloads its dependencies.
+pytestmark = pytest.mark.timeout(600)
+
+NODE = Path(__file__).parent / "node"
+JAVA = Path(__file__).parent / "java"
+COMMON_SCENARIOS = [
+    "confirm-each",
+    "confirm-batches",
+    "confirm-asynchronously",
+    "manual-acks",
+    "returns",
+    "direct-reply",
+    "large-bodies",
+]
+
+
+def run(command, timeout_s=60, **options):
+    assert shutil.which(command[0]), f"this test needs `{command[0]}`, which is not installed"
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout_s, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def build(command, folder, sources):
+    """Runs `command` beside `folder`, unless that was made after the last change to `sources`."""
+    stamp = folder / ".built"
+    if not stamp.exists() or stamp.stat().st_mtime < max(s.stat().st_mtime for s in sources):
+        shutil.rmtree(folder, ignore_errors=True)
+        run(command, timeout_s=500, cwd=folder.parent)
+        stamp.touch()
+
+
+@pytest.fixture(scope="session")
+def node():
+    build(["npm", "ci", "--no-audit"], NODE / "node_modules", [NODE / "package-lock.json"])
+    return ["node", NODE / "scenarios.js"]
+
+
+@pytest.fixture(scope="session")
+def java():
+    target = JAVA / "target"
+    build(["mvn", "-B", "-q", "compile"], target, [JAVA / "pom.xml", *JAVA.rglob("*.java")])
+    class_path = f"{target}/classes:{target}/dependency/*"
+    return ["java", "-XX:TieredStopAtLevel=1", "-cp", class_path, "holdfast.Scenarios"]
+
+
+# amqplib has no transactions.
+@pytest.mark.parametrize("scenario", [*COMMON_SCENARIOS, "headers", "channel-error"])
+def test_amqplib(node, broker, scenario):
+    assert run([*node, str(broker.amqp_port), scenario]) == "passed\n"
+
+
+@pytest.mark.parametrize("scenario", [*COMMON_SCENARIOS, "transactions"])
+def test_java(java, broker, scenario):
+    assert run([*java, str(broker.amqp_port), scenario]) == "passed\n"
+
+
+@pytest.mark.holdfast_only
+@pytest.mark.parametrize("kill", [False, True], ids=["sigterm", "kill"])
+def test_java_recovers_by_itself_after_a_restart(java, own_broker, kill):
+    command = [*java, str(own_broker.amqp_port), "recovery"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as program:
+        try:
+            assert program.stdout.readline() == "ready\n"
+            own_broker.restart(kill)
+            assert program.communicate(timeout=60)[0] == "passed\n"
+        finally:
+            program.kill()
