@@ -92,6 +92,7 @@ uint64_t hf_commit_turn(hf_store *store, uint64_t now_ms) {
     if (commit->running || !hf_commit_has_unwritten(store)) return UINT64_MAX;
     if (commit->starved && now_ms < commit->retry_at_ms) return commit->retry_at_ms;
     commit->retry_at_ms = now_ms + FULL_DISK_RETRY_MS;
+    commit->tried_while_stopping = store->stopping;
 
     hf_journal *journal = &store->journal;
     hf_journal_seal(journal);

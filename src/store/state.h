@@ -17,6 +17,7 @@ typedef struct {
     hf_job job;
     bool running;
     bool starved; /* The last try met a full disk. */
+    bool tried_while_stopping;
     uint64_t retry_at_ms;
     hf_sealed_entries entries; /* These three are the worker's while it runs. */
     hf_appender appender;

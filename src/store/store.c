@@ -88,16 +88,15 @@ const hf_error *hf_store_failure(const hf_store *store) {
 
 void hf_store_stop(hf_store *store) {
     store->stopping = true;
-    /* The disk may have room again: only a try from now on is a reason to give up. */
-    store->commit.starved = store->checkpoint.starved = false;
 }
 
 bool hf_store_stopped(const hf_store *store) {
     bool busy = store->commit.running || store->checkpoint.running || store->sweep.running ||
                 store->compaction.running || store->reads.running.first != NULL;
     bool finished = !hf_commit_has_unwritten(store) && !wants_last_checkpoint(store);
-    return store->stopping && !busy &&
-           (finished || store->commit.starved || hf_store_failed(store));
+    /* After an earlier try, the disk may have got room again. */
+    bool hopeless = store->commit.starved && store->commit.tried_while_stopping;
+    return store->stopping && !busy && (finished || hopeless || hf_store_failed(store));
 }
 
 hf_message_log *hf_store_open_log(hf_store *store, uint64_t id) {
