@@ -1,0 +1,240 @@
+/* The AMQP layer over the real broker. The input is a script for two clients: raw bytes for the
+ * decoder, well-formed methods over a few names so that they meet, and turns of the disk, the
+ * clock and the sockets. Nothing may crash or leak, the server must write whole frames, and when
+ * the clients have gone no message may be left out with them. */
+#include "unit/amqp_rig.h"
+
+enum {
+    CLIENTS = 2,
+    STEPS_MAX = 300,
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+typedef struct {
+    rig rig;
+    hf_reader script;
+    rig_client *client;
+    uint16_t channel;
+} player;
+
+static size_t choose(player *self, size_t count) {
+    return hf_read_u8(&self->script) % count;
+}
+
+#define PICK(self, options) ((options)[choose(self, HF_COUNT(options))])
+
+static hf_span some_bytes(player *self) {
+    size_t size = hf_read_u8(&self->script);
+    return hf_read_span(&self->script, hf_min(size, self->script.left));
+}
+
+/* The address that a requester gets when it is the first to need a generated name. */
+static void add_first_reply_address(hf_buf *out) {
+    static const char alphabet[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    uint8_t suffix[22];
+    sim_random random = sim_random_of(0);
+    sim_fill(&random, suffix, sizeof suffix);
+    hf_span prefix = hf_span_of("amq.rabbitmq.reply-to.");
+    hf_buf_add_u8(out, (uint8_t)(prefix.size + sizeof suffix));
+    hf_buf_add(out, prefix);
+    for (size_t i = 0; i < sizeof suffix; i++)
+        hf_buf_add_u8(out, (uint8_t)alphabet[suffix[i] % 64]);
+}
+
+static void add_name(player *self, hf_buf *out) {
+    static const char *const names[] = {
+        "",       "a",      "b",     "a.b",     "#",         "*.b",       "amq.rabbitmq.reply-to",
+        "direct", "fanout", "topic", "headers", "amq.topic", "amq.match", "guest",
+    };
+    size_t index = choose(self, HF_COUNT(names) + 2);
+    if (index == HF_COUNT(names)) {
+        add_first_reply_address(out);
+    } else {
+        hf_buf_add_str8(out, index < HF_COUNT(names) ? hf_span_of(names[index]) : some_bytes(self));
+    }
+}
+
+static void add_table(player *self, hf_buf *out) {
+    static const char *const names[] = {
+        "k",
+        "CC",
+        "BCC",
+        "x-match",
+        "x-priority",
+        "x-expires",
+        "x-queue-type",
+        "x-queue-mode",
+        "x-queue-version",
+        "alternate-exchange",
+        "x-quorum-initial-group-size",
+        "x-single-active-consumer",
+        "x-queue-leader-locator",
+    };
+    static const char *const texts[] = {"a", "b", "any", "all-with-x", "quorum", "classic", "lazy"};
+    static const uint8_t keys[] = "S\0\0\0\1aS\0\0\0\1b";
+    size_t start = amqp_table_start(out);
+    for (size_t left = choose(self, 4); left > 0; left--) {
+        amqp_field field = {.name = hf_span_of(PICK(self, names))};
+        uint8_t number = hf_read_u8(&self->script);
+        field.tag = (uint8_t) "SSbtAF"[choose(self, 6)];
+        field.value = (hf_span){&number, 1};
+        if (field.tag == AMQP_TAG_TEXT) field.value = hf_span_of(texts[number % HF_COUNT(texts)]);
+        if (field.tag == AMQP_TAG_ARRAY) field.value = (hf_span){keys, sizeof keys - 1};
+        if (field.tag == AMQP_TAG_TABLE) field.value = some_bytes(self);
+        amqp_table_add(out, &field);
+    }
+    amqp_table_finish(out, start);
+}
+
+static void add_method(player *self, amqp_method_id method, const char *layout) {
+    hf_buf *out = &self->client->sent;
+    bool is_for_connection = method < AMQP_CHANNEL_OPEN;
+    size_t start = amqp_method_start(out, is_for_connection ? 0 : self->channel, method);
+    for (; *layout != '\0'; layout++) {
+        if (*layout == 's') {
+            add_name(self, out);
+        } else if (*layout == 'T') {
+            add_table(self, out);
+        } else {
+            hf_buf_add_u8(out, *layout == '?' ? hf_read_u8(&self->script) : 0);
+        }
+    }
+    amqp_frame_finish(out, start);
+}
+
+static void send_method(player *self) {
+    /* 0 is a zero byte, ? a byte of the script, s a name, T a table. */
+    static const struct {
+        amqp_method_id id;
+        const char *layout;
+    } methods[] = {
+        {AMQP_QUEUE_DECLARE, "00s?T"},
+        {AMQP_QUEUE_BIND, "00sss?T"},
+        {AMQP_QUEUE_UNBIND, "00sssT"},
+        {AMQP_QUEUE_PURGE, "00s?"},
+        {AMQP_QUEUE_DELETE, "00s?"},
+        {AMQP_EXCHANGE_DECLARE, "00ss?T"},
+        {AMQP_EXCHANGE_DELETE, "00s?"},
+        {AMQP_EXCHANGE_BIND, "00sss?T"},
+        {AMQP_EXCHANGE_UNBIND, "00sss?T"},
+        {AMQP_BASIC_QOS, "00000??"},
+        {AMQP_BASIC_CONSUME, "00ss?T"},
+        {AMQP_BASIC_CANCEL, "s?"},
+        {AMQP_BASIC_GET, "00s?"},
+        {AMQP_BASIC_ACK, "0000000??"},
+        {AMQP_BASIC_NACK, "0000000??"},
+        {AMQP_BASIC_REJECT, "0000000??"},
+        {AMQP_BASIC_RECOVER, "?"},
+        {AMQP_CONFIRM_SELECT, "?"},
+        {AMQP_TX_SELECT, ""},
+        {AMQP_TX_COMMIT, ""},
+        {AMQP_TX_ROLLBACK, ""},
+        {AMQP_CHANNEL_OPEN, "0"},
+        {AMQP_CHANNEL_FLOW, "?"},
+        {AMQP_CHANNEL_CLOSE, "0000000"},
+        {AMQP_CHANNEL_CLOSE_OK, ""},
+        {AMQP_CONNECTION_CLOSE, "0000000"},
+        {AMQP_CONNECTION_CLOSE_OK, ""},
+    };
+    size_t index = choose(self, HF_COUNT(methods));
+    add_method(self, methods[index].id, methods[index].layout);
+}
+
+static void send_message(player *self) {
+    static const size_t body_sizes[] = {0, 1, 1, 100, 100, 100, 5000, AMQP_FRAME_MAX + 1};
+    enum {
+        HEADERS = 1 << 13,
+        REPLY_TO = 1 << 9
+    };
+    add_method(self, AMQP_BASIC_PUBLISH, "00ss?");
+    hf_buf properties = {0};
+    uint16_t flags = hf_read_u16(&self->script);
+    hf_buf_add_u16(&properties, flags);
+    if (flags & HEADERS) add_table(self, &properties);
+    if (flags & REPLY_TO) add_name(self, &properties);
+    if (flags & ~(HEADERS | REPLY_TO)) hf_buf_add(&properties, some_bytes(self));
+    rig_content(self->client, self->channel, hf_buf_span(&properties), PICK(self, body_sizes));
+    hf_buf_free(&properties);
+}
+
+static void send_frame(player *self) {
+    hf_buf *out = &self->client->sent;
+    size_t start = out->size;
+    amqp_frame_type type = hf_read_u8(&self->script);
+    uint16_t channel = (uint16_t)choose(self, 3);
+    amqp_put_frame_head(hf_buf_extend(out, AMQP_FRAME_HEAD_SIZE), type, channel, 0);
+    hf_buf_add(out, some_bytes(self));
+    amqp_frame_finish(out, start);
+}
+
+static void send_bytes(player *self) {
+    hf_buf_add(&self->client->sent, some_bytes(self));
+}
+
+static void check_output(rig_client *client) {
+    hf_span output = hf_buf_span(&client->received);
+    if (hf_span_starts_with(output, "AMQP")) output.size = 0;
+    hf_reader frames = hf_reader_of(output);
+    for (amqp_frame frame; rig_next_frame(&frames, &frame);) HF_ASSERT(frame.channel <= 3);
+    client->received.size = 0;
+}
+
+static void reconnect(player *self) {
+    rig_disconnect(&self->rig, self->client);
+    rig_accept(&self->rig, self->client);
+    size_t manner = choose(self, 8);
+    if (manner < 6) rig_log_in(self->client, manner == 0 ? "py-amqp" : "fuzz", manner == 1);
+    if (manner == 6) {
+        hf_buf_add(&self->client->sent,
+                   (hf_span){(const uint8_t *)AMQP_PROTOCOL_HEADER, AMQP_PROTOCOL_HEADER_SIZE});
+    }
+}
+
+static void switch_speaker(player *self) {
+    self->client = &self->rig.clients[choose(self, CLIENTS)];
+    self->channel = (uint16_t)(1 + choose(self, 3));
+}
+
+static void toggle_reading(player *self) {
+    self->client->deaf = !self->client->deaf;
+}
+
+static void toggle_full_disk(player *self) {
+    rig_fill_disk(&self->rig, self->rig.node.disk.taken == 0);
+}
+
+static void step_broker(player *self) {
+    sim_node_turn(&self->rig.node);
+    sim_workers_step(&self->rig.node.workers);
+}
+
+static void settle(player *self) {
+    rig_settle(&self->rig);
+}
+
+static void pass_time(player *self) {
+    rig_pass(&self->rig, HF_TICK_MS * (1 + choose(self, 48)));
+}
+
+static void play(player *self) {
+    static void (*const actions[])(player *) = {
+        send_method, send_method,    send_method,    send_method,      send_message, send_message,
+        send_frame,  send_bytes,     switch_speaker, reconnect,        settle,       settle,
+        step_broker, toggle_reading, pass_time,      toggle_full_disk,
+    };
+    if (!self->client->connected) reconnect(self);
+    PICK(self, actions)(self);
+    rig_offer(&self->rig, self->client);
+    for (size_t i = 0; i < CLIENTS; i++) check_output(&self->rig.clients[i]);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    player self = {.script = hf_reader_of((hf_span){data, size}), .channel = 1};
+    rig_start(&self.rig);
+    self.client = &self.rig.clients[0];
+    for (size_t step = 0; step < STEPS_MAX && self.script.left > 0; step++) play(&self);
+    rig_stop(&self.rig);
+    return 0;
+}

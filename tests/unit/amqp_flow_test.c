@@ -1,0 +1,320 @@
+/* Parking, back-pressure and memory limits: what depends on timing that a socket cannot fix. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "unit/amqp_rig.h"
+
+enum {
+    DURABLE = 2,
+    NO_ACK = 2,
+    GLOBAL = 1,
+};
+
+static int set_up(void **state) {
+    *state = hf_alloc(sizeof(rig));
+    rig_start(*state);
+    return 0;
+}
+
+static int tear_down(void **state) {
+    rig_stop(*state);
+    free(*state);
+    return 0;
+}
+
+static rig_client *connect_as(rig *self, const char *product, unsigned heartbeat_seconds) {
+    rig_client *client = self->clients;
+    while (client->connected) client++;
+    rig_accept(self, client);
+    rig_log_in(client, product, heartbeat_seconds);
+    rig_settle(self);
+    client->received.size = 0;
+    return client;
+}
+
+static rig_client *connect(rig *self) {
+    return connect_as(self, "test", 0);
+}
+
+static void declare(rig_client *client, const char *queue) {
+    rig_method(client, 1, AMQP_QUEUE_DECLARE, "2s1T", 0, queue, DURABLE);
+}
+
+static void publish(rig_client *client, uint16_t channel, const char *queue, size_t body_size) {
+    rig_method(client, channel, AMQP_BASIC_PUBLISH, "2ss1", 0, "", queue, 0);
+    rig_content(client, channel, (hf_span){(const uint8_t *)"\0", 2}, body_size);
+}
+
+static void fill(rig *self, const char *queue, size_t count, size_t body_size) {
+    rig_client *client = connect(self);
+    declare(client, queue);
+    rig_settle(self);
+    while (count-- > 0) {
+        publish(client, 1, queue, body_size);
+        rig_settle(self);
+    }
+    rig_disconnect(self, client);
+}
+
+/* The consumer's tag is its queue's name. */
+static void consume(rig_client *client, uint16_t channel, const char *queue, unsigned bits) {
+    rig_method(client, channel, AMQP_BASIC_CONSUME, "2ss1T", 0, queue, queue, bits);
+}
+
+/* Counts the methods received whose fields start with `prefix`. */
+static size_t count_with(const rig_client *client, amqp_method_id method, const char *prefix) {
+    size_t count = 0;
+    hf_reader frames = hf_reader_of(hf_buf_span(&client->received));
+    for (amqp_frame frame; rig_next_frame(&frames, &frame);) {
+        hf_reader fields = hf_reader_of(frame.payload);
+        count += frame.type == AMQP_FRAME_METHOD && hf_read_u32(&fields) == method &&
+                 hf_span_starts_with(hf_read_rest(&fields), prefix);
+    }
+    return count;
+}
+
+static size_t count_of(const rig_client *client, amqp_method_id method) {
+    return count_with(client, method, "");
+}
+
+static hf_stats stats_of(const rig *self) {
+    return hf_broker_stats(self->node.broker);
+}
+
+static void a_parked_channel_holds_up_no_other(void **state) {
+    rig_client *client = connect(*state);
+    declare(client, "q");
+    rig_method(client, 1, AMQP_TX_SELECT, "");
+    rig_method(client, 2, AMQP_CONFIRM_SELECT, "1", 0);
+    rig_offer(*state, client);
+    rig_read(*state, client);
+    assert_int_equal(count_of(client, AMQP_CONFIRM_SELECT_OK), 1);
+    assert_int_equal(count_of(client, AMQP_QUEUE_DECLARE_OK) + count_of(client, AMQP_TX_SELECT_OK),
+                     0);
+    rig_settle(*state);
+    assert_int_equal(count_of(client, AMQP_QUEUE_DECLARE_OK) + count_of(client, AMQP_TX_SELECT_OK),
+                     2);
+}
+
+static void parked_frames_count_after_the_socket_ends(void **state) {
+    rig_client *client = connect(*state);
+    declare(client, "q");
+    publish(client, 1, "q", 10);
+    rig_method(client, 1, AMQP_BASIC_GET, "2s1", 0, "q", 1);
+    rig_offer(*state, client);
+    rig_disconnect(*state, client);
+    rig_settle(*state);
+    assert_int_equal(stats_of(*state).ready_count, 1);
+    assert_int_equal(stats_of(*state).session_count, 0);
+}
+
+static void close_ok_comes_after_the_sync_and_the_confirms(void **state) {
+    fill(*state, "q", 0, 0);
+    rig_client *client = connect(*state);
+    rig_method(client, 1, AMQP_CONFIRM_SELECT, "1", 1);
+    publish(client, 1, "q", 10);
+    publish(client, 1, "q", 10);
+    rig_method(client, 1, AMQP_CHANNEL_CLOSE, "2s22", 200, "", 0, 0);
+    rig_method(client, 0, AMQP_CONNECTION_CLOSE, "2s22", 200, "", 0, 0);
+    rig_offer(*state, client);
+    assert_int_equal(client->stream.out.size, 0);
+    rig_settle(*state);
+
+    const amqp_method_id expected[] = {AMQP_BASIC_ACK, AMQP_CHANNEL_CLOSE_OK,
+                                       AMQP_CONNECTION_CLOSE_OK};
+    hf_reader frames = hf_reader_of(hf_buf_span(&client->received));
+    size_t count = 0;
+    for (amqp_frame frame; count < HF_COUNT(expected) && rig_next_frame(&frames, &frame); count++) {
+        assert_int_equal(hf_load_u32(frame.payload.data), expected[count]);
+    }
+    assert_int_equal(count, HF_COUNT(expected));
+    assert_false(client->connected);
+}
+
+static void a_short_disk_blocks_publishes_and_not_acks(void **state) {
+    fill(*state, "q", 1, 10);
+    rig_client *client = connect(*state);
+    consume(client, 2, "q", 0);
+    rig_fill_disk(*state, true);
+    rig_pass(*state, 2000);
+    publish(client, 1, "q", 10);
+    rig_method(client, 2, AMQP_BASIC_ACK, "81", 1, 0);
+    rig_pass(*state, 100);
+    rig_pass(*state, 100);
+    assert_int_equal(count_of(client, AMQP_CONNECTION_BLOCKED), 1);
+    assert_int_equal(stats_of(*state).stored_count, 0);
+
+    rig_fill_disk(*state, false);
+    rig_pass(*state, 2000);
+    assert_int_equal(count_of(client, AMQP_CONNECTION_UNBLOCKED), 1);
+    assert_int_equal(count_of(client, AMQP_BASIC_DELIVER), 2);
+}
+
+static void a_full_backlog_pauses_and_excuses_heartbeats(void **state) {
+    fill(*state, "q", 0, 0);
+    rig_fill_disk(*state, true);
+    rig_pass(*state, 2000);
+    rig_client *client = connect_as(*state, "test", 1);
+    const size_t count = 2 * AMQP_BACKLOG_MAX / (64 * HF_KIB);
+    for (size_t i = 0; i < count; i++) publish(client, 1, "q", 64 * HF_KIB);
+    rig_settle(*state);
+    rig_pass(*state, 10000);
+    assert_true(client->connected && client->paused);
+    assert_in_range(client->sent.size, AMQP_BACKLOG_MAX / 2, AMQP_BACKLOG_MAX + HF_MIB);
+
+    rig_fill_disk(*state, false);
+    rig_pass(*state, 2000);
+    assert_int_equal(stats_of(*state).ready_count, count);
+}
+
+static void a_client_that_asks_and_never_reads_is_paused(void **state) {
+    const size_t count = 2 * AMQP_UNSENT_REPLIES_MAX / HF_MIB;
+    fill(*state, "q", count, HF_MIB);
+    rig_client *client = connect(*state);
+    client->deaf = true;
+    for (size_t i = 0; i < count; i++) rig_method(client, 1, AMQP_BASIC_GET, "2s1", 0, "q", 0);
+    rig_settle(*state);
+    assert_in_range(client->stream.out.size, HF_MIB, AMQP_UNSENT_REPLIES_MAX + 2 * HF_MIB);
+    rig_method(client, 2, AMQP_TX_SELECT, "");
+    rig_settle(*state);
+    assert_true(client->paused);
+
+    client->deaf = false;
+    rig_settle(*state);
+    assert_int_equal(count_of(client, AMQP_BASIC_GET_OK), count);
+    assert_int_equal(count_of(client, AMQP_TX_SELECT_OK), 1);
+}
+
+static void unread_deliveries_do_not_stop_its_publishes(void **state) {
+    fill(*state, "q", 2, AMQP_UNSENT_REPLIES_MAX + HF_MIB);
+    rig_client *client = connect(*state);
+    client->deaf = true;
+    consume(client, 1, "q", NO_ACK);
+    rig_settle(*state);
+    publish(client, 1, "q", 10);
+    rig_settle(*state);
+    assert_int_equal(client->sent.size, 0);
+    assert_int_equal(stats_of(*state).ready_count, 2);
+}
+
+static void assert_even_shares(const rig_client *client, size_t least) {
+    assert_in_range(count_with(client, AMQP_BASIC_DELIVER, "\1a"), least, SIZE_MAX);
+    assert_in_range(count_with(client, AMQP_BASIC_DELIVER, "\1b"), least, SIZE_MAX);
+    assert_in_range(count_with(client, AMQP_BASIC_DELIVER, "\1c"), least, SIZE_MAX);
+}
+
+static rig_client *consume_three_queues(rig *self, size_t body_size, unsigned shared_prefetch) {
+    static const char *const queues[] = {"a", "b", "c"};
+    rig_client *client = connect(self);
+    client->deaf = true;
+    rig_method(client, 1, AMQP_BASIC_QOS, "421", 0, shared_prefetch, GLOBAL);
+    for (size_t i = 0; i < HF_COUNT(queues); i++) fill(self, queues[i], 15, body_size);
+    for (size_t i = 0; i < HF_COUNT(queues); i++) consume(client, 1, queues[i], 0);
+    rig_settle(self);
+    client->deaf = false;
+    return client;
+}
+
+static void consumers_take_turns_at_a_slow_socket(void **state) {
+    rig *self = *state;
+    rig_client *client = consume_three_queues(self, AMQP_UNSENT_DELIVERIES_MAX, 0);
+    for (int round = 0; round < 15; round++) {
+        rig_read(self, client);
+        sim_node_settle(&self->node);
+    }
+    assert_even_shares(client, 3);
+}
+
+static void consumers_take_turns_at_a_shared_prefetch(void **state) {
+    rig_client *client = consume_three_queues(*state, 10, 1);
+    for (unsigned tag = 1; tag < 15; tag++) {
+        rig_method(client, 1, AMQP_BASIC_ACK, "81", tag, 0);
+        rig_settle(*state);
+    }
+    assert_int_equal(count_of(client, AMQP_BASIC_DELIVER), 15);
+    assert_even_shares(client, 4);
+}
+
+static size_t delivered_after_raising_prefetch(rig *self, const char *product) {
+    fill(self, product, 5, 10);
+    rig_client *client = connect_as(self, product, 0);
+    rig_method(client, 1, AMQP_BASIC_QOS, "421", 0, 1, 0);
+    consume(client, 1, product, 0);
+    rig_settle(self);
+    rig_method(client, 1, AMQP_BASIC_QOS, "421", 0, 3, 0);
+    rig_settle(self);
+    return count_of(client, AMQP_BASIC_DELIVER);
+}
+
+static void only_celery_changes_a_running_prefetch(void **state) {
+    assert_int_equal(delivered_after_raising_prefetch(*state, "py-amqp"), 3);
+    assert_int_equal(delivered_after_raising_prefetch(*state, "pika"), 1);
+}
+
+/* Sends all of a largest message but its last frame, which it returns. */
+static hf_buf publish_almost(rig *self, rig_client *client, uint16_t channel) {
+    const size_t last_size =
+        AMQP_BODY_MAX % (AMQP_FRAME_MAX - AMQP_FRAME_OVERHEAD) + AMQP_FRAME_OVERHEAD;
+    publish(client, channel, "nowhere", AMQP_BODY_MAX);
+    hf_buf last_frame = {0};
+    client->sent.size -= last_size;
+    hf_buf_add(&last_frame, (hf_span){client->sent.data + client->sent.size, last_size});
+    rig_settle(self);
+    if (client->sent.size == 0) hf_buf_free(&client->sent);
+    return last_frame;
+}
+
+static void large_messages_take_turns_and_all_arrive(void **state) {
+    rig *self = *state;
+    const size_t count = AMQP_STAGING_MAX / AMQP_BODY_MAX + 2;
+    hf_buf last_frame = {0};
+    for (size_t i = 0; i < count; i++) {
+        hf_buf_free(&last_frame);
+        last_frame = publish_almost(self, connect(self), 1);
+    }
+    assert_true(self->clients[count - 1].paused);
+    for (size_t i = 0; i < count; i++) hf_buf_add(&self->clients[i].sent, hf_buf_span(&last_frame));
+    hf_buf_free(&last_frame);
+    rig_settle(self);
+    assert_int_equal(stats_of(self).dropped[HF_DROP_UNROUTABLE], count);
+}
+
+static void a_hoarder_pays_for_the_full_budget(void **state) {
+    rig_client *hoarder = connect(*state);
+    for (uint16_t channel = 3; channel < 3 + AMQP_STAGING_MAX / AMQP_BODY_MAX + 1; channel++) {
+        rig_method(hoarder, channel, AMQP_CHANNEL_OPEN, "s", "");
+        hf_buf last_frame = publish_almost(*state, hoarder, channel);
+        hf_buf_free(&last_frame);
+    }
+    assert_true(count_with(hoarder, AMQP_CHANNEL_CLOSE, "\x01\x37") > 0); /* 311 */
+
+    rig_client *other = connect(*state);
+    publish(other, 1, "nowhere", AMQP_BODY_MAX);
+    rig_pass(*state, 2000);
+    assert_int_equal(count_of(other, AMQP_CHANNEL_CLOSE), 0);
+    assert_int_equal(stats_of(*state).dropped[HF_DROP_UNROUTABLE], 1);
+}
+
+#define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(a_parked_channel_holds_up_no_other),
+        RIG_TEST(parked_frames_count_after_the_socket_ends),
+        RIG_TEST(close_ok_comes_after_the_sync_and_the_confirms),
+        RIG_TEST(a_short_disk_blocks_publishes_and_not_acks),
+        RIG_TEST(a_full_backlog_pauses_and_excuses_heartbeats),
+        RIG_TEST(a_client_that_asks_and_never_reads_is_paused),
+        RIG_TEST(unread_deliveries_do_not_stop_its_publishes),
+        RIG_TEST(consumers_take_turns_at_a_slow_socket),
+        RIG_TEST(consumers_take_turns_at_a_shared_prefetch),
+        RIG_TEST(only_celery_changes_a_running_prefetch),
+        RIG_TEST(large_messages_take_turns_and_all_arrive),
+        RIG_TEST(a_hoarder_pays_for_the_full_budget),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
