@@ -107,6 +107,7 @@ static struct sockaddr_in free_address(void) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t size = sizeof address;
     int probe = socket(AF_INET, SOCK_STREAM, 0);
+    HF_ASSERT(probe >= 0);
     assert_int_equal(bind(probe, (struct sockaddr *)&address, size), 0);
     assert_int_equal(getsockname(probe, (struct sockaddr *)&address, &size), 0);
     close(probe);
@@ -128,6 +129,7 @@ static int set_up(void **state) {
     assert_non_null(listener);
     test->network = hf_network_start(&test->loop, listener, &test->protocol);
     test->peer = socket(AF_INET, SOCK_STREAM, 0);
+    HF_ASSERT(test->peer >= 0);
     assert_int_equal(connect(test->peer, (struct sockaddr *)&address, sizeof address), 0);
     while (test->stream == NULL) turn(test);
     assert_true(test->stream->from_loopback);
