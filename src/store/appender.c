@@ -75,14 +75,21 @@ static size_t write_some(hf_appender *appender, hf_sealed_entry *entries, size_t
     return written;
 }
 
-/* Not synced here: it would double the cost of a confirm. A full disk only makes it lag. */
-static bool write_hint(hf_appender *appender, hf_error *error) {
+/* Never empties the file: what it says must hold until there is something newer. */
+static bool open_hint(hf_appender *appender, hf_error *error) {
     hf_disk *disk = appender->disk;
+    return appender->hint.disk != NULL ||
+           disk->open(disk, HF_SYNCED_NAME, HF_OPEN_WRITE, &appender->hint, error) ||
+           (error->code == HF_ERR_MISSING &&
+            disk->open(disk, HF_SYNCED_NAME, HF_OPEN_CREATE, &appender->hint, error) &&
+            disk->sync_folder(disk, error));
+}
+
+bool hf_appender_write_hint(hf_appender *appender, hf_error *error) {
     uint8_t hint[HF_SYNCED_SIZE];
     hf_synced_encode(hint, appender->synced);
-    bool open = appender->hint.disk != NULL ||
-                disk->open(disk, HF_SYNCED_NAME, HF_OPEN_CREATE, &appender->hint, error);
-    return (open && disk->write(&appender->hint, 0, hint, sizeof hint, error)) ||
+    return (open_hint(appender, error) &&
+            appender->disk->write(&appender->hint, 0, hint, sizeof hint, error)) ||
            error->code == HF_ERR_FULL;
 }
 
@@ -93,7 +100,7 @@ bool hf_appender_write(hf_appender *appender, hf_sealed_entry *entries, size_t c
             appender->segment.disk != NULL && end_of(&entries[done]) <= appender->segment_end;
         if (!fits && !roll(appender, &entries[done].header, error)) return false;
         written = write_some(appender, entries + done, count - done, error);
-        if (written == 0 || !write_hint(appender, error)) return false;
+        if (written == 0 || !hf_appender_write_hint(appender, error)) return false;
     }
     return true;
 }

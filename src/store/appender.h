@@ -36,4 +36,7 @@ typedef struct {
  * tried again. Any other failure is final. */
 bool hf_appender_write(hf_appender *appender, hf_sealed_entry *entries, size_t count,
                        hf_error *error);
+/* Puts `synced` into the hint, as each write does. It does not sync it, which would double the cost
+ * of a confirm. A full disk only makes it lag. */
+bool hf_appender_write_hint(hf_appender *appender, hf_error *error);
 void hf_appender_close(hf_appender *appender);

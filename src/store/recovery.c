@@ -218,6 +218,8 @@ bool hf_store_recover(hf_store *store, hf_error *error) {
         store->commit.appender.synced = store->applied.address;
         store->commit.appender.header.number = last_listed_segment(&store->catalog);
         hf_journal_init(&store->journal, store->sizes.block_size, store->applied);
+        /* A power cut leaves the hint behind, and no write may come to move it on. */
+        ok = hf_appender_write_hint(&store->commit.appender, error);
     }
     free(present.items);
     return ok;

@@ -57,6 +57,10 @@ static bool wants_last_checkpoint(const hf_store *store) {
            !hf_commit_has_unwritten(store) && store->checkpoint.address != store->applied.address;
 }
 
+static bool hint_lags(const hf_store *store) {
+    return store->sweep.hint_synced_at != store->applied.address;
+}
+
 uint64_t hf_store_turn(hf_store *store, uint64_t now_ms) {
     if (hf_store_failed(store)) return UINT64_MAX;
     uint64_t due_ms = hf_commit_turn(store, now_ms);
@@ -65,6 +69,7 @@ uint64_t hf_store_turn(hf_store *store, uint64_t now_ms) {
     if (store->stopping) {
         store->checkpoint.wanted = wants_last_checkpoint(store);
         if (store->checkpoint.wanted) hf_checkpoint_turn(store);
+        store->sweep.wanted |= hint_lags(store);
         hf_sweep_turn(store);
         return due_ms;
     }
@@ -93,7 +98,8 @@ void hf_store_stop(hf_store *store) {
 bool hf_store_stopped(const hf_store *store) {
     bool busy = store->commit.running || store->checkpoint.running || store->sweep.running ||
                 store->compaction.running || store->reads.running.first != NULL;
-    bool finished = !hf_commit_has_unwritten(store) && !wants_last_checkpoint(store);
+    bool finished =
+        !hf_commit_has_unwritten(store) && !wants_last_checkpoint(store) && !hint_lags(store);
     /* After an earlier try, the disk may have got room again. */
     bool hopeless = store->commit.starved && store->commit.tried_while_stopping;
     return store->stopping && !busy && (finished || hopeless || hf_store_failed(store));
