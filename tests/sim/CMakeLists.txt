@@ -12,7 +12,7 @@ foreach(first 1 1001)
            COMMAND simulate --seed ${first} --count 100 --require-coverage)
 endforeach()
 
-foreach(kind journal checkpoint index pack folder)
+foreach(kind journal checkpoint index pack folder hint)
   add_test(NAME simulate_catches_skipped_${kind}_sync
            COMMAND simulate --count 100 --skip-sync ${kind})
   set_tests_properties(simulate_catches_skipped_${kind}_sync

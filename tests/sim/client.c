@@ -132,13 +132,28 @@ static sim_copy *see_offer(sim_entity *queue, const hf_delivery *delivery, bool 
     return sim_ledger_see_offer(&queue->ledger, delivery, taken);
 }
 
+static bool has_room(const sim_consumer *consumer) {
+    return consumer->queue != NULL && consumer->client->held.count < consumer->prefetch;
+}
+
+static void check_priority(const sim_consumer *chosen) {
+    const sim_world *world = chosen->client->world;
+    for (size_t i = 0; i < SIM_CLIENTS; i++) {
+        const sim_consumer *other = &world->clients[i].consumers[chosen->queue->slot];
+        SIM_REQUIRE(!has_room(other) || other->consumer.queue != chosen->consumer.queue ||
+                        other->consumer.priority <= chosen->consumer.priority,
+                    "%s passed over a consumer of higher priority", chosen->queue->ledger.name);
+    }
+}
+
 static bool offer(hf_consumer *base, const hf_delivery *delivery) {
     sim_consumer *consumer = HF_CONTAINER(base, sim_consumer, consumer);
     sim_client *client = consumer->client;
     sim_world *world = client->world;
     HF_ASSERT(consumer->queue != NULL);
     sim_history_poll(&world->history, world->node.broker);
-    bool taken = client->held.count < consumer->prefetch;
+    check_priority(consumer);
+    bool taken = has_room(consumer);
     sim_held held = {consumer->queue, see_offer(consumer->queue, delivery, taken), HF_ACCEPT};
     if (taken && consumer->auto_accept) {
         hf_settle(world->node.broker, range_of(&held, 1), HF_ACCEPT);
@@ -238,6 +253,14 @@ void sim_client_settle(sim_client *client, size_t index, size_t most, hf_outcome
     }
     memmove(first, first + count, (left - count) * sizeof *first);
     client->held.count -= count;
+}
+
+void sim_client_require_served(const sim_client *client) {
+    SIM_REQUIRE(!hf_waiter_armed(&client->waiter), "client %zu waits for ever", client->number);
+    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++) {
+        const sim_consumer *consumer = &client->consumers[slot];
+        if (has_room(consumer)) sim_ledger_see_empty(&consumer->queue->ledger);
+    }
 }
 
 void sim_client_wake_consumers(sim_client *client) {

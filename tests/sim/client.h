@@ -75,3 +75,5 @@ void sim_client_get(sim_client *client, hf_queue *queue);
 void sim_client_settle(sim_client *client, size_t index, size_t most, hf_outcome outcome,
                        bool staged);
 void sim_client_wake_consumers(sim_client *client);
+/* With the broker at rest: it waits for nothing, and its consumers have had all they can take. */
+void sim_client_require_served(const sim_client *client);

@@ -16,6 +16,7 @@ static sim_skip sync_kind(const sim_call *call) {
     if (call->kind != SIM_CALL_SYNC) return SIM_SKIP_NONE;
     if (is_segment(call->name)) return SIM_SKIP_JOURNAL;
     if (strstr(call->name, "checkpoint") != NULL) return SIM_SKIP_CHECKPOINT;
+    if (strcmp(call->name, "synced") == 0) return SIM_SKIP_HINT;
     if (strstr(call->name, ".idx") != NULL) return SIM_SKIP_INDEX;
     return strstr(call->name, ".pack") != NULL ? SIM_SKIP_PACK : SIM_SKIP_NONE;
 }
@@ -34,6 +35,16 @@ static void count(const sim_faults *faults, const sim_call *call, hf_lane lane) 
     }
 }
 
+static void shorten_tail(sim_faults *faults, size_t count) {
+    if (count > 0) {
+        faults->newest = faults->tail.items[count - 1];
+        memmove(faults->tail.items, faults->tail.items + count,
+                (faults->tail.count - count) * sizeof(sim_extent));
+    }
+    faults->tail.count -= count;
+    faults->tail_synced_count = faults->tail.count;
+}
+
 static void track_tail(sim_faults *faults, const sim_call *call, sim_verdict verdict) {
     if (!is_segment(call->name)) return;
     if (call->kind == SIM_CALL_WRITE) {
@@ -41,10 +52,7 @@ static void track_tail(sim_faults *faults, const sim_call *call, sim_verdict ver
     } else if (call->kind == SIM_CALL_SYNC && verdict == SIM_PROCEED &&
                faults->node->workers.lane == HF_LANE_JOURNAL &&
                faults->tail.count > faults->tail_synced_count) {
-        faults->tail.count -= faults->tail_synced_count;
-        memmove(faults->tail.items, faults->tail.items + faults->tail_synced_count,
-                faults->tail.count * sizeof(sim_extent));
-        faults->tail_synced_count = faults->tail.count;
+        shorten_tail(faults, faults->tail_synced_count);
     }
 }
 
@@ -125,7 +133,7 @@ void sim_faults_forget(sim_faults *faults) {
 }
 
 void sim_faults_vouch_for_tail(sim_faults *faults) {
-    faults->tail.count = faults->tail_synced_count = 0;
+    shorten_tail(faults, faults->tail.count);
 }
 
 static bool in_tail(const sim_faults *faults, const sim_flip *flip) {
@@ -135,26 +143,35 @@ static bool in_tail(const sim_faults *faults, const sim_flip *flip) {
     return false;
 }
 
-void sim_faults_flip(sim_faults *faults) {
+/* A synced byte that probably matters. The mask is 0 when this draw found none. */
+static sim_flip draw_flip(sim_faults *faults, bool newest) {
     const sim_folder *folder = &faults->node->disk.folder;
     sim_random *random = &faults->random;
-    for (int tries = 0; tries < 32 && faults->flip.mask == 0 && folder->inodes.count > 0; tries++) {
-        sim_inode *inode = folder->inodes.items[sim_below(random, folder->inodes.count)];
-        const hf_buf *content = &inode->file.stable;
-        if (inode->name.text[0] == '\0' || content->size == 0 || inode->file.edits.count > 0)
-            continue;
-        sim_flip flip = {.inode = inode->id, .name = inode->name};
-        flip.position = sim_below(random, content->size);
-        /* Headers lie at the start of a block, and zeros are mostly padding. */
-        if (sim_one_in(random, 3))
-            flip.position = hf_block_floor(flip.position) + flip.position % 64;
-        if (in_tail(faults, &flip) ||
-            (content->data[flip.position] == 0 && !sim_one_in(random, 8))) {
-            continue;
-        }
+    const sim_inode *inode = folder->inodes.items[sim_below(random, folder->inodes.count)];
+    sim_extent within = {inode->id, 0, inode->file.stable.size};
+    if (newest) within = faults->newest;
+    inode = sim_folder_inode(folder, within.inode);
+    if (inode == NULL || inode->name.text[0] == '\0' || inode->file.edits.count > 0 ||
+        within.size == 0 || within.position + within.size > inode->file.stable.size) {
+        return (sim_flip){0};
+    }
+    sim_flip flip = {inode->id, within.position + sim_below(random, within.size), 0, inode->name};
+    /* Headers lie at the start of a block, and zeros are mostly padding. */
+    if (sim_one_in(random, 3)) flip.position = hf_block_floor(flip.position) + flip.position % 64;
+    if (!in_tail(faults, &flip) &&
+        (inode->file.stable.data[flip.position] != 0 || sim_one_in(random, 8))) {
         flip.mask = (uint8_t)(1U << sim_below(random, 8));
+    }
+    return flip;
+}
+
+void sim_faults_flip(sim_faults *faults, bool newest) {
+    const sim_folder *folder = &faults->node->disk.folder;
+    for (int tries = 0; tries < 32 && faults->flip.mask == 0 && folder->inodes.count > 0; tries++) {
+        sim_flip flip = draw_flip(faults, newest);
+        if (flip.mask == 0) continue;
         sim_trace(faults->report, "flip a bit of %s at %" PRIu64, flip.name.text, flip.position);
-        sim_file_flip(&inode->file, flip.position, flip.mask);
+        sim_file_flip(&sim_folder_inode(folder, flip.inode)->file, flip.position, flip.mask);
         faults->flip = flip;
         faults->call_failed = faults->read_failed = true;
         faults->report->marks[SIM_MARK_FLIP]++;

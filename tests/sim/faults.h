@@ -16,6 +16,7 @@ typedef enum {
     SIM_SKIP_INDEX,
     SIM_SKIP_PACK,
     SIM_SKIP_FOLDER,
+    SIM_SKIP_HINT,
     SIM_SKIP_COUNT,
 } sim_skip;
 
@@ -53,6 +54,7 @@ typedef struct {
     /* The last synced journal write and all after it. Damage there can look like a torn write. */
     HF_VEC(sim_extent) tail;
     size_t tail_synced_count;
+    sim_extent newest; /* The last journal write before the tail. */
 } sim_faults;
 
 /* Fill the fields down to `context` first. */
@@ -63,8 +65,9 @@ void sim_faults_forget(sim_faults *faults);
 /* The broker has had its chance to record how far the journal is durable. */
 void sim_faults_vouch_for_tail(sim_faults *faults);
 
-/* Damages one synced byte, if it finds one. Only one is damaged at a time. */
-void sim_faults_flip(sim_faults *faults);
+/* Damages one synced byte, if it finds one: in the newest journal write that is fair game, or
+ * anywhere. Only one is damaged at a time. */
+void sim_faults_flip(sim_faults *faults, bool newest);
 /* Puts it right, as a restore from a copy would. */
 void sim_faults_heal(sim_faults *faults);
 static inline bool sim_faults_excuse_reads(const sim_faults *faults) {

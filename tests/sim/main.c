@@ -17,9 +17,9 @@ enum {
 
 static const char usage[] =
     "usage: simulate [--seed FIRST] [--count N] [--trace] [--require-coverage]\n"
-    "                [--skip-sync journal|checkpoint|index|pack|folder]\n";
-static const char *const skip_names[SIM_SKIP_COUNT] = {"none",  "journal", "checkpoint",
-                                                       "index", "pack",    "folder"};
+    "                [--skip-sync journal|checkpoint|index|pack|folder|hint]\n";
+static const char *const skip_names[SIM_SKIP_COUNT] = {"none", "journal", "checkpoint", "index",
+                                                       "pack", "folder",  "hint"};
 
 typedef struct {
     uint64_t first, count;

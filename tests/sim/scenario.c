@@ -28,10 +28,14 @@ static void set_any_trap(sim_world *world, hf_lane lane) {
     }
 }
 
+static void flip_somewhere(sim_world *world) {
+    sim_faults_flip(&world->faults, sim_one_in(&world->random, 4));
+}
+
 /* With the process down: starts it, perhaps with faults on the way up. */
 static void start_roughly(sim_world *world) {
     sim_faults_heal(&world->faults);
-    if (sim_one_in(&world->random, 6)) sim_faults_flip(&world->faults);
+    if (sim_one_in(&world->random, 6)) flip_somewhere(world);
     while (sim_one_in(&world->random, 3)) {
         set_any_trap(world, SIM_RECOVERY);
         sim_world_start(world);
@@ -72,7 +76,7 @@ static void drain(sim_world *world, uint64_t straggler_odds) {
     sim_trace(world->report, "== drain");
     sim_topology_require_settled(&world->topology);
     sim_client_connect(client);
-    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++) {
+    for (size_t slot = 0; slot < world->topology.queue_slots; slot++) {
         hf_queue *queue = sim_client_find_queue(client, slot);
         if (queue != NULL) sim_client_attach(client, queue, (sim_consumer){.prefetch = SIZE_MAX});
     }
@@ -153,9 +157,33 @@ static void rest(sim_world *world) {
     }
     sim_faults_vouch_for_tail(&world->faults);
     sim_topology_require_settled(&world->topology);
-    for (size_t i = 0; i < SIM_CLIENTS; i++) {
-        SIM_REQUIRE(!hf_waiter_armed(&world->clients[i].waiter), "client %zu waits for ever", i);
+    for (size_t i = 0; i < SIM_CLIENTS; i++) sim_client_require_served(&world->clients[i]);
+}
+
+/* No later entry shows that the last write was synced, so only the broker's hint can. */
+static void damage_the_last_write(sim_world *world) {
+    sim_client *client = &world->clients[0];
+    calm_down(world);
+    sim_world_crash(world);
+    sim_world_start(world);
+    sim_client_connect(client);
+    /* The first message opens a segment, which brings on a checkpoint. The second comes after it.
+     */
+    for (int i = 0; i < 2; i++) {
+        sim_world_idle(world, UPKEEP_MS);
+        hf_queue *queue = sim_client_find_queue(client, SIM_HUB_SLOT);
+        if (queue == NULL || !admits(world)) return;
+        sim_client_publish(client, (hf_targets){&queue, 1}, 100, false);
     }
+    sim_world_idle(world, 0);
+    if (sim_one_in(&world->random, 2)) {
+        sim_world_crash(world);
+        sim_world_start(world);
+    }
+    rest(world);
+    sim_world_crash(world);
+    sim_faults_flip(&world->faults, true);
+    sim_world_start(world);
 }
 
 static void choose_fault(sim_world *world) {
@@ -164,7 +192,7 @@ static void choose_fault(sim_world *world) {
     if (choice < 6) {
         set_any_trap(world, (hf_lane)sim_below(random, HF_LANE_COUNT));
     } else if (choice == 6) {
-        sim_faults_flip(&world->faults);
+        flip_somewhere(world);
     } else if (choice == 7) {
         let_stranger_in(world, sim_magnitude(random, 18));
     }
@@ -188,8 +216,10 @@ static void run_episode(sim_world *world) {
     if (ending < 5) {
         (ending == 0 || ending == 4 ? sim_world_stop : sim_world_crash)(world);
         start_roughly(world);
-    } else if (ending == 5) {
-        (sim_one_in(random, 2) ? leave_stragglers : drain_on_a_short_disk)(world);
+    } else if (ending < 7) {
+        static void (*const specials[])(sim_world *) = {leave_stragglers, drain_on_a_short_disk,
+                                                        damage_the_last_write};
+        specials[sim_below(random, HF_COUNT(specials))](world);
     }
 }
 

@@ -1,6 +1,9 @@
 #include "sim/topology.h"
 
-static const char *const queue_names[SIM_QUEUE_SLOTS] = {"q0", "q1", "q2", "q3", "q4", "q5"};
+#define EIGHT_NAMES(p) p "0", p "1", p "2", p "3", p "4", p "5", p "6", p "7"
+static const char *const queue_names[SIM_QUEUE_SLOTS] = {EIGHT_NAMES("q"), EIGHT_NAMES("r"),
+                                                         EIGHT_NAMES("s"), EIGHT_NAMES("t"),
+                                                         EIGHT_NAMES("u"), EIGHT_NAMES("v")};
 static const char *const exchange_names[SIM_EXCHANGE_SLOTS] = {"x0", "x1", "x2"};
 static const char *const key_names[SIM_KEYS] = {"", "a", "a.b"};
 
@@ -122,7 +125,7 @@ static bool is_going(const sim_entity *entity) {
 
 static bool may_auto_delete(const sim_topology *topology, const sim_entity *exchange) {
     if (exchange->is_queue || !exchange->auto_delete || !exchange->was_bound) return false;
-    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++) {
+    for (size_t slot = 0; slot < topology->queue_slots; slot++) {
         const sim_entity *queue = topology->queues[slot];
         for (size_t key = 0; queue != NULL && !is_going(queue) && key < SIM_KEYS; key++) {
             const sim_binding *binding = &queue->bindings[exchange->slot][key];
@@ -141,7 +144,7 @@ static void see_gone(sim_topology *topology, sim_entity *entity) {
                 "P1 or P3: %s is gone, though nobody deleted it", name_of(entity));
     entity->stage = SIM_GONE;
     history->report->marks[entity->is_queue ? SIM_MARK_QUEUE_GONE : SIM_MARK_EXCHANGE_GONE]++;
-    for (size_t slot = 0; !entity->is_queue && slot < SIM_QUEUE_SLOTS; slot++) {
+    for (size_t slot = 0; !entity->is_queue && slot < topology->queue_slots; slot++) {
         sim_entity *queue = topology->queues[slot];
         if (queue != NULL) memset(queue->bindings[entity->slot], 0, sizeof queue->bindings[0]);
     }
@@ -209,7 +212,7 @@ static void audit_bindings(sim_topology *topology, hf_exchange *exchange, size_t
                     "%s is a target twice, or after it has gone", name_of(queue));
         routed[queue->slot] = true;
     }
-    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++) {
+    for (size_t slot = 0; slot < topology->queue_slots; slot++) {
         sim_entity *queue = topology->queues[slot];
         if (queue == NULL || is_going(queue)) continue;
         see_binding(topology, &queue->bindings[from][key], routed[slot], queue_names[slot],
@@ -218,7 +221,8 @@ static void audit_bindings(sim_topology *topology, hf_exchange *exchange, size_t
 }
 
 void sim_topology_audit(sim_topology *topology, hf_session *auditor) {
-    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++) audit_queue(topology, auditor, slot);
+    for (size_t slot = 0; slot < topology->queue_slots; slot++)
+        audit_queue(topology, auditor, slot);
     for (size_t slot = 0; slot < SIM_EXCHANGE_SLOTS; slot++) {
         hf_exchange *exchange = hf_exchange_find(auditor, sim_exchange_name(slot));
         sim_entity *found = exchange != NULL ? identify_exchange(topology, exchange) : NULL;
@@ -255,14 +259,14 @@ void sim_topology_audit_recovery(sim_topology *topology, hf_session *auditor) {
         }
     }
     sim_topology_audit(topology, auditor);
-    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++) {
+    for (size_t slot = 0; slot < topology->queue_slots; slot++) {
         sim_entity *queue = topology->queues[slot];
         if (queue != NULL) audit_recovered_queue(topology, auditor, queue);
     }
 }
 
 void sim_topology_require_settled(const sim_topology *topology) {
-    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++) {
+    for (size_t slot = 0; slot < topology->queue_slots; slot++) {
         const sim_entity *queue = topology->queues[slot];
         if (queue == NULL) continue;
         SIM_REQUIRE(!sim_happened(queue->deleted) && (!queue->exclusive || queue->owner != NULL),

@@ -5,7 +5,7 @@
 #include "sim/ledger.h"
 
 enum {
-    SIM_QUEUE_SLOTS = 6,
+    SIM_QUEUE_SLOTS = 48,
     SIM_EXCHANGE_SLOTS = 3,
     SIM_KEYS = 3,
     /* This queue is never deleted, and what is bound to it is bound by way of SIM_HUB. That makes
@@ -47,9 +47,10 @@ typedef struct {
     sim_binding bindings[SIM_EXCHANGE_SLOTS][SIM_KEYS];
 } sim_entity;
 
-/* Starts zeroed but for `history`. */
+/* Starts zeroed but for the first two fields. */
 typedef struct {
     sim_history *history;
+    size_t queue_slots;            /* Those in use. */
     HF_VEC(sim_entity *) entities; /* By tag. */
     sim_entity *queues[SIM_QUEUE_SLOTS], *exchanges[SIM_EXCHANGE_SLOTS];
     hf_buf scratch;

@@ -25,8 +25,8 @@ static void declare_queue(sim_client *client) {
         hf_queue_find(client->session, sim_queue_name(slot), &client->waiter, &queue);
     if (status == HF_DONE) note_race(client, topology->queues[slot]);
     if (status != HF_NOT_FOUND) return;
-    /* The low slots are plain and durable, so that backlogs live through many restarts. */
-    bool plain = slot < SIM_QUEUE_SLOTS / 2;
+    /* Most slots are plain and durable, so that backlogs live through many restarts. */
+    bool plain = slot < 3 || slot > 5;
     bool exclusive = !plain && roll(client, 0, 4) == 0;
     client->asked = sim_topology_ask(topology, (sim_entity){
                                                    .is_queue = true,
@@ -144,7 +144,7 @@ static void unbind(sim_client *client) {
     sim_binding *binding = find_binding(client, &spec);
     if (binding == NULL) return;
     hf_ticket ticket = hf_unbind(&spec);
-    binding->unbound = sim_history_add(&client->world->history, ticket);
+    if (binding->present) binding->unbound = sim_history_add(&client->world->history, ticket);
     sim_client_await(client, ticket);
 }
 
@@ -154,7 +154,7 @@ static hf_targets route(sim_client *client) {
         return sim_topology_route(&client->world->topology, exchange, client->aim.key);
     }
     hf_span keys[] = {sim_queue_name(client->aim.queue),
-                      sim_queue_name(roll(client, 1, SIM_QUEUE_SLOTS))};
+                      sim_queue_name(roll(client, 1, client->world->topology.queue_slots))};
     hf_routing routing = {.keys = keys, .key_count = roll(client, 2, 4) == 0 ? 2 : 1};
     return hf_route(hf_exchange_find(client->session, hf_span_of("")), &routing);
 }
@@ -284,7 +284,7 @@ static size_t draw_command(sim_world *world) {
 static sim_aim draw_aim(sim_world *world) {
     sim_random *random = &world->random;
     sim_aim aim = {.dice = sim_next(random)};
-    aim.queue = sim_below(random, SIM_QUEUE_SLOTS);
+    aim.queue = sim_below(random, world->topology.queue_slots);
     aim.exchange = sim_below(random, SIM_EXCHANGE_SLOTS);
     aim.key = sim_below(random, SIM_KEYS);
     aim.size = sim_magnitude(random, world->mood.size_bits) - 1;
@@ -306,7 +306,8 @@ void sim_workload_act(sim_world *world) {
         client->aim = draw_aim(world);
         client->asked = NULL;
     }
-    sim_trace(world->report, "client %zu: %s (q%zu, x%zu, key %zu)", client->number,
-              commands[index].name, client->aim.queue, client->aim.exchange, client->aim.key);
+    sim_trace(world->report, "client %zu: %s (%.*s, x%zu, key %zu)", client->number,
+              commands[index].name, HF_SPAN_ARG(sim_queue_name(client->aim.queue)),
+              client->aim.exchange, client->aim.key);
     commands[index].run(client);
 }

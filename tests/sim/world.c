@@ -43,6 +43,8 @@ void sim_world_init(sim_world *world, uint64_t seed, sim_skip skip, sim_report *
         .history = {.report = report},
         .topology = {.history = &world->history},
     };
+    /* Few queues make for races. Many overflow what the store tracks per file, and its readers. */
+    world->topology.queue_slots = sim_one_in(&world->random, 5) ? SIM_QUEUE_SLOTS : 6;
     sim_node *node = &world->node;
     sim_node_init(node, sim_next(&world->random));
     node->sizes = draw_sizes(&world->random);
