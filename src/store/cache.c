@@ -26,7 +26,7 @@ struct hf_log_cache {
 typedef struct {
     hf_log_cache *cache;
     hf_link in_log, in_store;
-    uint8_t *data;
+    uint8_t *memory;
     hf_fetched *messages;
     size_t count, size;
     size_t expected; /* The one after the last that was read. */
@@ -59,7 +59,7 @@ static void free_window(hf_store *store, window *w) {
     store->reads.windows_size -= w->size;
     hf_list_remove(&w->in_log);
     hf_list_remove(&w->in_store);
-    free(w->data);
+    free(w->memory);
     free(w->messages);
     free(w);
 }
@@ -81,7 +81,7 @@ static void add_window(hf_store *store, hf_log_cache *cache, const hf_fetch *fet
     window *w = hf_alloc(sizeof *w);
     *w = (window){
         .cache = cache,
-        .data = fetch->data,
+        .memory = fetch->memory,
         .messages = fetch->messages.items,
         .count = fetch->messages.count,
         .size = fetch->size + fetch->messages.capacity * sizeof(hf_fetched),
@@ -107,7 +107,7 @@ static void fetch_done(hf_job *job) {
         /* A fault further on is met again, and reported, when the reader gets there. */
         add_window(store, cache, &self->fetch);
     } else {
-        free(self->fetch.data);
+        free(self->fetch.memory);
         free(self->fetch.messages.items);
         if (cache != NULL) {
             HF_ASSERT(!self->ok);

@@ -158,7 +158,10 @@ bool hf_fetch_run(hf_fetch *fetch, hf_disk *disk, const hf_catalog *catalog, hf_
 
     stretches reads = {0};
     ok &= plan(fetch, catalog, &reads, error);
-    fetch->data = hf_alloc_aligned(HF_DISK_BLOCK, fetch->size);
+    /* Aligned by hand: glibc cannot reuse a freed aligned block for another of the same size, so
+     * a long drain would grow the heap to many times what is in use. */
+    fetch->memory = hf_realloc(NULL, fetch->size + HF_DISK_BLOCK);
+    fetch->data = fetch->memory + -(uintptr_t)fetch->memory % HF_DISK_BLOCK;
 
     open_files open = {.disk = disk};
     ok &= read_all(fetch, &reads, &open, error);

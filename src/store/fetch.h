@@ -18,7 +18,8 @@ typedef struct {
     hf_rows rows;
 
     /* The result, whose memory the caller takes. */
-    uint8_t *data;
+    uint8_t *memory; /* To be freed. */
+    uint8_t *data;   /* Its first whole disk block. */
     size_t size;
     HF_VEC(hf_fetched) messages;
 } hf_fetch;
