@@ -1,5 +1,6 @@
 """A backlog costs disk alone, and the disk comes back."""
 
+import contextlib
 import os
 
 import pytest
@@ -48,6 +49,12 @@ def read_back(broker, queue, numbers, size, unacked=()):
     return wire
 
 
+def evict_from_page_cache(folder):
+    for path in folder.rglob("*"):
+        with contextlib.suppress(FileNotFoundError, IsADirectoryError), path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def assert_memory_bounded(broker, idle_bytes):
     assert broker.memory_bytes("VmHWM") - idle_bytes < GROWTH_MAX
 
@@ -59,6 +66,7 @@ def test_backlog_is_read_back_cold_and_in_order(broker, channel, queue_count, ki
     fill(broker, queues, count, size)
     assert_memory_bounded(broker, idle_bytes)
     broker.restart(kill)
+    evict_from_page_cache(broker.data_dir)
     for first, queue in enumerate(queues):
         read_back(broker, queue, range(first, count, queue_count), size)
     assert_memory_bounded(broker, idle_bytes)
@@ -84,6 +92,24 @@ def test_stalled_consumer_holds_up_neither_memory_nor_others(broker, channel, qu
     assert drain(channel, other) == [b"m"]
     for number in range(count):
         assert stalled.expect_command(Basic.Deliver).body[-8:] == body(number, 8)
+    assert_memory_bounded(broker, idle_bytes)
+
+
+def test_client_that_asks_but_does_not_read_is_held_back(broker, queue):
+    size, idle_bytes = 256 * KIB, broker.memory_bytes()
+    greedy, count = broker.wire(), BACKLOG // size
+    fill(broker, [queue], count, size)
+    greedy.send(*[Basic.Get(queue=queue, no_ack=True)] * count)
+    observer, seen = broker.wire(), []
+
+    def at_rest():
+        seen.append(observer.ready_count(queue))
+        return seen[-1] < count and seen[-30:] == [seen[-1]] * 30
+
+    eventually(at_rest, "the gets to stop")
+    assert seen[-1] > count // 2
+    for number in range(count):
+        assert greedy.expect_command(Basic.GetOk).body[-8:] == body(number, 8)
     assert_memory_bounded(broker, idle_bytes)
 
 

@@ -1,5 +1,6 @@
 """Input that breaks the protocol ends the connection that sent it, and no other."""
 
+import socket
 import struct
 
 import pytest
@@ -129,6 +130,9 @@ BROKEN_CONTENTS = {
     "tag-U-in-arguments": with_arguments(Queue.Declare(), table(a=b"U\x00\x01")),
     "tag-U-in-headers": message("nowhere", properties=headers_property(table(a=b"U\x00\x01"))),
     "value-past-its-table": message("nowhere", properties=headers_property(table(a=b"l\x00"))),
+    "second-login": method_frame(Connection.StartOk({}, "PLAIN", b"\0guest\0guest"), channel=0),
+    "unasked-secure-ok": method_frame(Connection.SecureOk(b""), channel=0),
+    "33-levels": message("nowhere", properties=headers_property(nested("F", 32))),
     "deep-arguments": with_arguments(Queue.Declare(), nested("F", 10_000)),
     "deep-tables": message("nowhere", properties=headers_property(nested("F", 10_000))),
     "deep-arrays": message("nowhere", properties=headers_property(nested("A", 20_000))),
@@ -139,15 +143,21 @@ BROKEN_CONTENTS = {
 @pytest.mark.parametrize("case", BROKEN_CONTENTS)
 def test_broken_contents_are_blamed_on_the_client(wire, case):
     wire.send(BROKEN_CONTENTS[case])
-    assert wire.expect(Connection.Close, channel=0).reply_code in (501, 502, 503, 505, 540)
+    assert wire.expect(Connection.Close, channel=0).reply_code in (501, 503, 504, 505)
     wire.send(Connection.CloseOk(), channel=0)
     assert wire.read_to_end() == b""
 
 
+@pytest.mark.holdfast_only
+def test_client_that_never_sends_close_ok_is_dropped(wire):
+    wire.refuses(Channel.Open(), 504, None)
+    assert wire.read_to_end() == b""
+
+
 @pytest.mark.parametrize("tag", "FA")
-def test_moderate_nesting_is_accepted(wire, tag):
+def test_nesting_of_32_levels_is_accepted(wire, tag):
     queue = wire.call(Queue.Declare(exclusive=True)).queue
-    properties = headers_property(nested(tag, 16))
+    properties = headers_property(nested(tag, 31))
     wire.send(message(queue, properties=properties))
     assert wire.get(queue).properties == properties
 
@@ -162,7 +172,7 @@ def test_nothing_works_before_the_login(broker, wire):
 
 def test_half_a_message_is_not_published(wire, queue):
     wire.send(message(queue, b"never whole", piece=4)[:-5])
-    wire.socket.shutdown(1)
+    wire.socket.shutdown(socket.SHUT_WR)
     assert wire.read_to_end() == b""
 
 

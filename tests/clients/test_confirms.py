@@ -16,7 +16,7 @@ from steps import (
     publish,
     unique,
 )
-from wire import message
+from wire import close_method, message
 
 
 def test_confirmed_message_is_in_every_queue(broker, channel):
@@ -59,6 +59,14 @@ def test_return_comes_before_its_confirm(wire):
     wire.send(message(unique("absent"), b"m", mandatory=True))
     assert wire.expect_command(Basic.Return).body == b"m"
     assert wire.expect(Basic.Ack).delivery_tag == 1
+
+
+@pytest.mark.holdfast_only
+def test_confirms_that_are_due_come_before_close_ok(wire, queue):
+    wire.call(Confirm.Select())
+    wire.send(message(queue) * 100, close_method(Channel))
+    wire.await_confirms(range(1, 101))
+    wire.expect(Channel.CloseOk)
 
 
 def test_pika_reports_an_unroutable_message(channel, queue):

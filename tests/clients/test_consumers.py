@@ -18,6 +18,12 @@ from steps import (
 )
 from wire import message
 
+on_both_types_unlike_rabbitmq = pytest.mark.parametrize(
+    "arguments",
+    [None, pytest.param(QUORUM, marks=pytest.mark.holdfast_only)],
+    ids=["classic", "quorum"],
+)
+
 
 def test_consume_ok_comes_first_and_deliveries_name_their_consumer(wire, queue):
     wire.send(message(queue, b"m"))
@@ -105,11 +111,27 @@ def test_prefetch_is_fixed_when_a_consumer_starts(channel, queue):
     assert counts(channel, queue) == (4, 2)
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [None, pytest.param(QUORUM, marks=pytest.mark.holdfast_only)],
-    ids=["classic", "quorum"],
-)
+@pytest.mark.holdfast_only
+def test_celerys_client_can_change_the_prefetch_of_a_running_consumer(broker, queue):
+    channel = broker.connect(client_properties={"product": "py-amqp"}).channel()
+    publish(channel, queue, *numbered(9))
+    channel.basic_qos(prefetch_count=1)
+    inbox = Inbox(channel, queue)
+    inbox.take(1)
+    channel.basic_qos(prefetch_count=3)
+    assert bodies(inbox.take(2)) == [b"1", b"2"]
+
+
+def test_consumers_that_fill_one_connection_all_get_their_messages(wire, channel):
+    queues = [declare_queue(channel) for _ in range(4)]
+    for queue in queues:
+        wire.send(message(queue, bytes(100_000)) * 30)
+    wire.send(*(Basic.Consume(queue=q, consumer_tag=q, nowait=True) for q in queues))
+    tags = [wire.expect(Basic.Deliver).consumer_tag for _ in range(120)]
+    assert sorted(tags) == sorted(queues * 30)
+
+
+@on_both_types_unlike_rabbitmq
 def test_global_prefetch_is_shared_and_applies_at_once(channel, arguments):
     queues = [declare_queue(channel, arguments=arguments) for _ in range(2)]
     channel.basic_qos(prefetch_count=3, global_qos=True)
@@ -160,11 +182,7 @@ def test_priority_must_be_an_integer(wire, queue):
     assert detail.startswith(f"invalid arg 'x-priority' for queue '{queue}' in vhost '/'")
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [None, pytest.param(QUORUM, marks=pytest.mark.holdfast_only)],
-    ids=["classic", "quorum"],
-)
+@on_both_types_unlike_rabbitmq
 @pytest.mark.parametrize("first, second", [(True, False), (False, True), (True, True)])
 def test_exclusive_consumer_is_alone(wire, channel, arguments, first, second):
     queue = declare_queue(channel, arguments=arguments)

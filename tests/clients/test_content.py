@@ -5,7 +5,7 @@ import struct
 
 import pika
 import pytest
-from pika.spec import Basic
+from pika.spec import Basic, Confirm
 
 from steps import MIB, Inbox, bodies, drain, get, publish
 from wire import (
@@ -70,6 +70,20 @@ def test_body_above_16_mib_closes_the_channel(wire, channel, queue):
     detail = "message size 16777217 is larger than configured max size 16777216"
     wire.refuses_publish(message(queue, bytes(16 * MIB + 1)), 406, detail)
     assert drain(channel, queue) == []
+
+
+@pytest.mark.holdfast_only
+def test_many_large_messages_at_once_all_arrive(broker, channel, queue):
+    frames = message(queue, bytes(16 * MIB))
+    # Together more than the broker sets aside for partial messages, so they must take turns.
+    publishers = [broker.wire() for _ in range(20)]
+    for publisher in publishers:
+        publisher.call(Confirm.Select())
+    for publisher in publishers:
+        publisher.flood([frames])
+    for publisher in publishers:
+        publisher.await_confirms([1])
+    assert channel.queue_delete(queue).method.message_count == 20
 
 
 def test_empty_body_has_no_body_frame(wire, queue):

@@ -1,11 +1,9 @@
 """What a clean stop and a kill -9 keep, and what they do not."""
 
 import itertools
-import threading
-from contextlib import suppress
 
 import pytest
-from pika.spec import Basic, Confirm, Exchange, Queue, Tx
+from pika.spec import Exchange, Queue, Tx
 
 from harness import eventually
 from steps import (
@@ -26,7 +24,7 @@ from steps import (
     publish,
     queue_exists,
 )
-from wire import message
+from wire import message, method_frame
 
 pytestmark = pytest.mark.holdfast_only
 
@@ -60,7 +58,6 @@ def test_durable_topology_returns(broker, channel, restart):
         for key in ("t.1", "h.1", "other"):
             publish(channel, key, key.encode(), exchange=topic, headers={"b": 2})
         assert [drain(channel, queue) for queue in queues] == [[b"t.1"], [b"h.1"], [b"other"]]
-        channel.queue_purge(quorum)
         wire = broker.wire()
         wire.call(Exchange.Declare(exchange=spare, type="fanout", durable=True, internal=True))
         wire.call(
@@ -69,8 +66,7 @@ def test_durable_topology_returns(broker, channel, restart):
         wire.call(Queue.Declare(queue=queues[0], durable=True, auto_delete=True))
         wire.call(Queue.Declare(queue=quorum, durable=True, arguments=QUORUM))
         wire.refuses(Queue.Declare(queue=quorum, durable=True), 406, None)
-        # Auto-acks are not confirmed, but a later commit covers them.
-        declare_queue(channel)
+        channel.close()
 
 
 def test_removals_stay(channel, restart):
@@ -174,48 +170,35 @@ def test_only_committed_transactions_return(channel, queue, restart):
     assert (drain(channel, queue), drain(channel, target)) == ([b"1"], [b"0"])
 
 
-def flood(wire, bursts):
-    """Sends from a thread of its own until the broker is gone."""
-
-    def send():
-        with suppress(OSError):
-            for burst in bursts:
-                wire.send(*burst)
-
-    sender = threading.Thread(target=send, daemon=True)
-    sender.start()
-    return sender
+def test_quorum_queue_is_usable_after_a_stop_right_at_its_declaration(channel, restart):
+    queue = declare_queue(channel, arguments=QUORUM)
+    channel = restart()
+    publish(channel, queue, b"m")
+    assert drain(channel, queue) == [b"m"]
 
 
-def read_all(broker, queue):
-    wire = broker.wire()
-    return bodies(wire.deliveries(queue, wire.ready_count(queue), no_ack=True))
-
-
-def test_stop_amid_publishes_keeps_a_prefix_with_all_that_was_confirmed(
-    broker, wire, queue, restart
-):
-    wire.call(Confirm.Select())
-    sender = flood(wire, ([message(queue, b"%d" % number)] for number in itertools.count()))
-    while (confirmed := wire.expect(Basic.Ack).delivery_tag) < 3000:
-        pass
-    restart()
-    eventually(lambda: not sender.is_alive(), "the publisher to notice")
-    kept = read_all(broker, queue)
-    assert kept == numbered(max(len(kept), confirmed))
+def test_close_ok_means_that_earlier_publishes_and_acks_are_stored(channel, queue, restart):
+    publish(channel, queue, b"acked")
+    channel.basic_ack(get(channel, queue).tag)
+    publish(channel, queue, b"unconfirmed")
+    channel.close()
+    assert drain(restart(), queue) == [b"unconfirmed"]
 
 
 def test_stop_amid_transactions_splits_none(broker, wire, channel, restart):
     queues = [declare_queue(channel) for _ in range(3)]
     wire.call(Tx.Select())
-    bursts = (
-        [*(message(queue, b"%d" % number) for queue in queues), Tx.Commit()]
+    sender = wire.flood(
+        b"".join(message(queue, b"%d" % number) for queue in queues) + method_frame(Tx.Commit())
         for number in itertools.count()
     )
-    sender = flood(wire, bursts)
     for _ in range(100):
         wire.expect(Tx.CommitOk)
     restart()
     eventually(lambda: not sender.is_alive(), "the publisher to notice")
-    kept = [read_all(broker, queue) for queue in queues]
-    assert kept == [numbered(max(len(kept[0]), 100))] * 3
+    reader = broker.wire()
+    count = reader.ready_count(queues[0])
+    assert count >= 100
+    for queue in queues:
+        assert reader.ready_count(queue) == count
+        assert bodies(reader.deliveries(queue, count, no_ack=True)) == numbered(count)

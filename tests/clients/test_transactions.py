@@ -4,6 +4,7 @@ import pytest
 from pika.spec import Basic, Confirm, Tx
 
 from steps import (
+    MIB,
     Inbox,
     await_ready,
     bodies,
@@ -113,6 +114,16 @@ def test_returns_come_at_commit_before_commit_ok(wire):
     assert wire.expect_command(Basic.Return).body == b"returned"
     wire.expect(Tx.CommitOk)
     wire.call(Tx.Commit())
+
+
+@pytest.mark.holdfast_only
+def test_transaction_above_128_mib_is_refused_whole(wire, channel, queue):
+    wire.call(Tx.Select())
+    for _ in range(129):
+        wire.send(message(queue, bytes(MIB)))
+    wire.send(Tx.Commit())
+    assert "transaction" in wire.expect_refusal(406, None, Basic.Publish)
+    assert counts(channel, queue) == (0, 0)
 
 
 def test_double_ack_within_a_transaction(wire, queue):

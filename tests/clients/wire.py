@@ -1,7 +1,9 @@
 """A client that works frame by frame, for what pika cannot send or does not show."""
 
+import contextlib
 import socket
 import struct
+import threading
 from dataclasses import dataclass, field
 
 import pika
@@ -113,11 +115,10 @@ class Wire:
         self.send(PROTOCOL_HEADER)
         return self.expect(Connection.Start, channel=0)
 
-    def log_in(self, mechanism="PLAIN", response=b"\0guest\0guest", capabilities=CAPABILITIES):
+    def log_in(self, mechanism="PLAIN", response=b"\0guest\0guest", **properties):
         self.greet()
-        self.send(
-            Connection.StartOk({"capabilities": capabilities}, mechanism, response), channel=0
-        )
+        properties.setdefault("capabilities", CAPABILITIES)
+        self.send(Connection.StartOk(properties, mechanism, response), channel=0)
         return self
 
     def tune(self, channel_max=2047, frame_max=FRAME_MAX, heartbeat=0):
@@ -135,6 +136,18 @@ class Wire:
         """Sends methods and ready-made bytes in one write."""
         frames = (i if isinstance(i, bytes) else method_frame(i, channel) for i in items)
         self.socket.sendall(b"".join(frames))
+
+    def flood(self, pieces):
+        """Sends from a new thread, which it returns, for as long as the connection lasts."""
+
+        def send_all():
+            with contextlib.suppress(OSError):
+                for piece in pieces:
+                    self.send(piece)
+
+        sender = threading.Thread(target=send_all, daemon=True)
+        sender.start()
+        return sender
 
     def read_frame(self):
         head = self._input.read(7)
