@@ -2,7 +2,7 @@
  * gaps and not of members. Starts zeroed. */
 #pragma once
 
-#include "base/base.h"
+#include "base/buf.h"
 
 /* From `first` up to, but without, `end`. */
 typedef struct {
@@ -23,12 +23,19 @@ typedef struct {
 
 void hf_ranges_add(hf_ranges *set, hf_range range);
 void hf_ranges_remove(hf_ranges *set, hf_range range);
+void hf_ranges_add_all(hf_ranges *set, const hf_ranges *others);
+void hf_ranges_remove_all(hf_ranges *set, const hf_ranges *others);
 /* Empties the set and releases its memory. */
 void hf_ranges_clear(hf_ranges *set);
 
 /* The first unbroken run of members at or after `from`; an empty range when there is none. */
 hf_range hf_ranges_next(const hf_ranges *set, uint64_t from);
 uint64_t hf_ranges_count_within(const hf_ranges *set, hf_range range);
+
+/* A stored form that knows its own end, and is about as small as the set is in memory. */
+void hf_ranges_encode(const hf_ranges *set, hf_buf *out);
+/* Adds the members to `set`. Bad bytes fail the reader. */
+void hf_ranges_decode(hf_reader *reader, hf_ranges *set);
 
 static inline bool hf_ranges_has(const hf_ranges *set, uint64_t number) {
     hf_range next = hf_ranges_next(set, number);

@@ -19,6 +19,8 @@ typedef enum {
     HF_RECORD_UNBIND,
     HF_RECORD_SETTLE,
     HF_RECORD_DELIVERY_BOUND,
+    HF_RECORD_POLICY_PUT,
+    HF_RECORD_POLICY_DELETE,
 } hf_broker_record;
 
 enum {
@@ -34,7 +36,7 @@ enum {
 
 typedef struct {
     uint64_t id;
-    hf_map queues, exchanges; /* By name. */
+    hf_map queues, exchanges, policies; /* By name. */
 } hf_vhost;
 
 struct hf_session {

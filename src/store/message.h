@@ -11,4 +11,5 @@ typedef struct {
     uint8_t encoding; /* An hf_encoding. */
     hf_span envelope; /* All but the body; only the encoding's protocol looks inside. */
     hf_span body;
+    hf_span notes; /* The broker's own; empty for most messages. */
 } hf_message;
