@@ -3,6 +3,7 @@
 #include "broker/dispatch.h"
 #include "broker/exchange.h"
 #include "broker/machine.h"
+#include "broker/offline.h"
 #include "broker/queue.h"
 #include "broker/waiting.h"
 
@@ -29,7 +30,7 @@ static void start_serving(hf_broker *broker) {
     broker->ready_ticket = hf_store_last_index(broker->store);
 }
 
-hf_broker *hf_broker_open(const hf_store_options *options, hf_error *error) {
+hf_broker *hf_broker_create(const hf_store_options *options) {
     hf_broker *broker = hf_alloc(sizeof *broker);
     broker->machine = hf_broker_machine();
     broker->store = hf_store_create(options, &broker->machine);
@@ -37,6 +38,11 @@ hf_broker *hf_broker_open(const hf_store_options *options, hf_error *error) {
     broker->next_id = HF_FIRST_FREE_ID;
     broker->record_by_ms = HF_NEVER;
     hf_exchanges_add_built_in(broker);
+    return broker;
+}
+
+hf_broker *hf_broker_open(const hf_store_options *options, hf_error *error) {
+    hf_broker *broker = hf_broker_create(options);
     if (!hf_store_recover(broker->store, error)) {
         hf_broker_close(broker);
         return NULL;

@@ -60,6 +60,11 @@ bool hf_apply_queue_create(hf_broker *broker, hf_span payload) {
     return valid;
 }
 
+bool hf_queue_restore(hf_broker *broker, uint64_t id, const hf_queue_spec *spec) {
+    start_create_record(broker, id, &broker->vhost, 0, spec);
+    return hf_apply_queue_create(broker, hf_buf_span(&broker->record));
+}
+
 hf_status hf_queue_find(hf_session *session, hf_span name, hf_waiter *waiter, hf_queue **queue) {
     *queue = hf_queue_by_name(session->vhost, name);
     if (*queue == NULL) return HF_NOT_FOUND;

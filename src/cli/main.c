@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "bench/bench.h"
+#include "check/check.h"
 #include "cli/serve.h"
 
 #define EXIT_USAGE 2
@@ -14,6 +15,7 @@ static const struct {
     const char *help;
 } commands[] = {
     {"serve", serve_main, "run the broker until SIGTERM or SIGINT"},
+    {"check", hf_check_main, "verify a data folder offline, or salvage a damaged one"},
     {"bench", hf_bench_main, "load and verify any AMQP broker"},
 };
 

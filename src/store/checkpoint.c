@@ -103,13 +103,8 @@ void hf_checkpoint_encode(hf_store *store, hf_buf *image) {
 }
 
 static bool write_index(checkpoint_job *self) {
-    hf_index_writer *writer = hf_index_writer_create(self->disk, self->index.number);
-    bool ok = true;
-    for (size_t i = 0; ok && i < self->rows.count; i++) {
-        ok = hf_index_writer_add(writer, &self->rows.items[i], &self->error);
-    }
-    ok = ok && hf_index_writer_finish(writer, &self->index, &self->error);
-    hf_index_writer_destroy(writer);
+    bool ok =
+        hf_index_write(self->disk, self->rows.items, self->rows.count, &self->index, &self->error);
     if (ok && self->index.row_count > 0) hf_snapshot_add_index(&self->image, &self->index);
     return ok;
 }

@@ -38,6 +38,13 @@ static bool look_up(hf_fetch *fetch, hf_index_cursor *cursor, const hf_catalog *
     return true;
 }
 
+bool hf_fetch_locate(hf_fetch *fetch, hf_disk *disk, const hf_catalog *catalog, hf_error *error) {
+    hf_index_cursor cursor = {.disk = disk, .ended = true};
+    bool ok = look_up(fetch, &cursor, catalog, error);
+    hf_file_close(&cursor.file);
+    return ok;
+}
+
 /* Neighbouring rows that one read fetches. */
 typedef struct {
     const hf_data_file *file;
@@ -152,9 +159,7 @@ static bool read_all(hf_fetch *fetch, const stretches *reads, open_files *open, 
 
 bool hf_fetch_run(hf_fetch *fetch, hf_disk *disk, const hf_catalog *catalog, hf_error *error) {
     /* Each step goes on with what the one before could get, and an earlier message's fault wins. */
-    hf_index_cursor cursor = {.disk = disk, .ended = true};
-    bool ok = look_up(fetch, &cursor, catalog, error);
-    hf_file_close(&cursor.file);
+    bool ok = hf_fetch_locate(fetch, disk, catalog, error);
 
     stretches reads = {0};
     ok &= plan(fetch, catalog, &reads, error);

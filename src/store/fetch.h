@@ -24,5 +24,7 @@ typedef struct {
     HF_VEC(hf_fetched) messages;
 } hf_fetch;
 
+/* Only adds the `rows` of `offsets`, up to `size_max`. On failure, those before the fault. */
+bool hf_fetch_locate(hf_fetch *fetch, hf_disk *disk, const hf_catalog *catalog, hf_error *error);
 /* Frees `offsets` and `rows`. On failure `messages` has those before the fault. */
 bool hf_fetch_run(hf_fetch *fetch, hf_disk *disk, const hf_catalog *catalog, hf_error *error);

@@ -100,12 +100,22 @@ bool hf_index_writer_finish(hf_index_writer *writer, hf_index *index, hf_error *
            (write_finished(writer, error) && writer->disk->sync(&writer->file, error));
 }
 
+bool hf_index_write(hf_disk *disk, const hf_row *rows, size_t count, hf_index *index,
+                    hf_error *error) {
+    hf_index_writer *writer = hf_index_writer_create(disk, index->number);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) ok = hf_index_writer_add(writer, &rows[i], error);
+    ok = ok && hf_index_writer_finish(writer, index, error);
+    hf_index_writer_destroy(writer);
+    return ok;
+}
+
 static bool bad_block(const hf_index_cursor *cursor, hf_error *error) {
     return hf_damaged(error, cursor->file.name, cursor->block_number * HF_DISK_BLOCK,
                       "bad index block");
 }
 
-static bool load_block(hf_index_cursor *cursor, uint64_t number, hf_error *error) {
+bool hf_index_load_block(hf_index_cursor *cursor, uint64_t number, hf_error *error) {
     hf_file_id id = {HF_FILE_INDEX, cursor->index.number};
     uint8_t *block = cursor->block;
     if ((cursor->file.disk == NULL && !hf_file_open(cursor->disk, id, 0, &cursor->file, error)) ||
@@ -140,7 +150,7 @@ static bool load_next_leaf(hf_index_cursor *cursor, hf_error *error) {
     do {
         cursor->ended = cursor->block_number + 1 >= cursor->index.block_count;
         if (cursor->ended) return true;
-        if (!load_block(cursor, cursor->block_number + 1, error)) return false;
+        if (!hf_index_load_block(cursor, cursor->block_number + 1, error)) return false;
     } while (!at_leaf(cursor));
     cursor->row = row_at(cursor->block, 0);
     return true;
@@ -155,7 +165,7 @@ bool hf_index_seek(hf_index_cursor *cursor, hf_position key, hf_error *error) {
         if (cursor->ended || seek_in_block(cursor, key)) return true;
     }
     for (uint64_t number = cursor->index.block_count - 1;; number = cursor->row.handle) {
-        if (!load_block(cursor, number, error)) return false;
+        if (!hf_index_load_block(cursor, number, error)) return false;
         if (!seek_in_block(cursor, key)) return bad_block(cursor, error);
         if (at_leaf(cursor)) return true;
         if (cursor->row.handle >= number) return bad_block(cursor, error);

@@ -31,6 +31,9 @@ bool hf_index_writer_add(hf_index_writer *writer, const hf_row *row, hf_error *e
 /* Syncs the file, but not its name. With no rows there is no file. */
 bool hf_index_writer_finish(hf_index_writer *writer, hf_index *index, hf_error *error);
 void hf_index_writer_destroy(hf_index_writer *writer);
+/* All four in one, for rows in memory. `index` comes with its number. */
+bool hf_index_write(hf_disk *disk, const hf_row *rows, size_t count, hf_index *index,
+                    hf_error *error);
 
 /* Moves forward only. Zero it, set `disk` and `index`, and close `file` afterwards. */
 typedef struct {
@@ -48,3 +51,5 @@ typedef struct {
 /* Goes to the first row at or after `key`. */
 bool hf_index_seek(hf_index_cursor *cursor, hf_position key, hf_error *error);
 bool hf_index_next(hf_index_cursor *cursor, hf_error *error);
+/* Reads one block and checks it, for a caller that goes through them all and seeks nothing. */
+bool hf_index_load_block(hf_index_cursor *cursor, uint64_t number, hf_error *error);

@@ -106,19 +106,8 @@ static bool accept_end(hf_store *store, hf_segment *segment, hf_error *error) {
     uint64_t end = store->applied.address;
     if (hf_synced_read(store->disk) > end) return false;
     bool torn = false;
-    for (uint64_t address = end;
-         hf_segment_position(segment->header.base, address) < segment->scanner.size;
-         address += HF_DISK_BLOCK) {
-        hf_entry_header entry;
-        hf_error why_not;
-        if (hf_segment_read_header(segment, address, &entry, &why_not)) {
-            if (entry.synced > end) return false;
-            torn = true;
-        } else if (why_not.code != HF_ERR_DAMAGED) {
-            *error = why_not;
-            return false;
-        }
-    }
+    uint64_t synced = 0;
+    if (!hf_segment_look_ahead(segment, end, &torn, &synced, error) || synced > end) return false;
     if (torn) {
         hf_log(HF_LOG_WARNING, "cutting an unfinished write from %s at byte %" PRIu64,
                segment->scanner.file.name, hf_segment_position(segment->header.base, end));

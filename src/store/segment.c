@@ -77,6 +77,48 @@ bool hf_segment_read_entry(hf_segment *segment, uint64_t address, hf_entry_heade
     return digest == entry->digest || hf_damaged(error, name, position, "bad entry checksum");
 }
 
+bool hf_segment_look_ahead(hf_segment *segment, uint64_t address, bool *found, uint64_t *synced,
+                           hf_error *error) {
+    for (; hf_segment_position(segment->header.base, address) < segment->scanner.size;
+         address += HF_DISK_BLOCK) {
+        hf_entry_header entry;
+        hf_error why_not;
+        if (hf_segment_read_header(segment, address, &entry, &why_not)) {
+            *found = true;
+            *synced = hf_max(*synced, entry.synced);
+        } else if (why_not.code != HF_ERR_DAMAGED) {
+            *error = why_not;
+            return false;
+        }
+    }
+    return true;
+}
+
+bool hf_segment_infer_header(hf_segment *segment, uint64_t base_min) {
+    hf_error ignored;
+    for (uint64_t skipped = 0;; skipped += HF_DISK_BLOCK) {
+        const uint8_t *at = hf_scanner_view(&segment->scanner, HF_DISK_BLOCK + skipped,
+                                            HF_ENTRY_HEAD_SIZE, &ignored);
+        if (at == NULL) return false;
+        uint64_t address = hf_load_u64(at + 16);
+        if (hf_crc_holds(at, HF_ENTRY_HEAD_SIZE) && address % HF_DISK_BLOCK == 0 &&
+            address >= base_min + skipped && address <= INT64_MAX) {
+            segment->header.generation = hf_load_u64(at + 8);
+            segment->header.base = address - skipped;
+            return true;
+        }
+    }
+}
+
+bool hf_segment_header_remains(hf_segment *segment, uint64_t address) {
+    hf_error ignored;
+    const uint8_t *at =
+        hf_scanner_view(&segment->scanner, hf_segment_position(segment->header.base, address),
+                        HF_ENTRY_HEAD_SIZE, &ignored);
+    return at != NULL &&
+           (hf_load_u64(at + 8) == segment->header.generation || hf_load_u64(at + 16) == address);
+}
+
 void hf_synced_encode(uint8_t *at, uint64_t address) {
     hf_put_u64(at + 4, address);
     hf_crc_seal(at, HF_SYNCED_SIZE);

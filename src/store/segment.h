@@ -51,6 +51,16 @@ bool hf_segment_read_header(hf_segment *segment, uint64_t address, hf_entry_head
 bool hf_segment_read_entry(hf_segment *segment, uint64_t address, hf_entry_header *entry,
                            hf_span *records, hf_error *error);
 
+/* Looks at each block from `address` on: `*found` when any starts an entry, and `*synced` rises to
+ * the most that those entries know to be durable. */
+bool hf_segment_look_ahead(hf_segment *segment, uint64_t address, bool *found, uint64_t *synced,
+                           hf_error *error);
+
+/* For a bad segment header: infers it from the first entry that implies `base_min` or more. */
+bool hf_segment_infer_header(hf_segment *segment, uint64_t base_min);
+/* For a bad entry header: true when enough is left to tell it from a recycled file's old one. */
+bool hf_segment_header_remains(hf_segment *segment, uint64_t address);
+
 /* The `synced` file: an address below which the journal is known to be durable. It is a hint that
  * may lag or be missing. It tells damage to the last entries from a torn write. */
 enum {

@@ -1,0 +1,16 @@
+/* offline.h: a broker that never serves: the state machine alone, for checking and salvaging. */
+#pragma once
+
+#include "broker/broker.h"
+#include "store/store.h"
+
+/* Empty, and touches no disk. Free it with hf_broker_close. */
+hf_broker *hf_broker_create(const hf_store_options *options);
+hf_store *hf_broker_store(const hf_broker *broker);
+
+/* Gives a log whose declaration is lost the durable queue `salvaged.ID`. False for an id that no
+ * queue can have. */
+bool hf_broker_adopt_log(hf_broker *broker, uint64_t id);
+hf_span hf_broker_log_name(const hf_message_log *log);
+/* Every message counts as delivered before. */
+void hf_broker_assume_delivered(hf_broker *broker);
