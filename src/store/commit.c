@@ -50,8 +50,10 @@ static void take_appender_news(hf_store *store, hf_appender *appender) {
         hf_catalog_add_segment(&store->catalog, segment.number, segment.base, segment.size);
         hf_store_catalog_changed(store);
     }
-    appender->created.count = 0;
     if (appender->space.total != 0) store->stats.disk_available = appender->space.available;
+    /* Only a checkpoint frees segments, and acks must not take the room that it needs. */
+    if (appender->created.count > 0 && hf_store_disk_short(store)) store->checkpoint.wanted = true;
+    appender->created.count = 0;
     appender->space.total = 0;
     if (appender->spare != 0) HF_VEC_PUSH(store->sweep.spares, appender->spare);
     store->sweep.spare_lent = false;
