@@ -103,7 +103,9 @@ static bool add_segment(hf_survey *survey, uint64_t number, const hf_file_ids *p
 }
 
 static void end_journal(hf_survey *survey, const hf_file_ids *present) {
-    uint64_t synced = hf_synced_read(survey->store->disk);
+    uint64_t synced = 0;
+    hf_error ignored; /* A salvage goes on without it. */
+    hf_synced_read(survey->store->disk, &synced, &ignored);
     if (synced % HF_DISK_BLOCK != 0 || synced > INT64_MAX) synced = 0;
     if (last_file(survey->store) == NULL && synced > 0) list_missing(survey, 2, 0, present);
     hf_data_file *last = last_file(survey->store);

@@ -104,10 +104,12 @@ static bool replay(hf_store *store, hf_segment *segment, uint64_t end, bool *sen
  * entry shows that those bytes had been synced; then `error`, which says what is wrong, stands. */
 static bool accept_end(hf_store *store, hf_segment *segment, hf_error *error) {
     uint64_t end = store->applied.address;
-    if (hf_synced_read(store->disk) > end) return false;
     bool torn = false;
     uint64_t synced = 0;
-    if (!hf_segment_look_ahead(segment, end, &torn, &synced, error) || synced > end) return false;
+    if (!hf_synced_read(store->disk, &synced, error) ||
+        !hf_segment_look_ahead(segment, end, &torn, &synced, error) || synced > end) {
+        return false;
+    }
     if (torn) {
         hf_log(HF_LOG_WARNING, "cutting an unfinished write from %s at byte %" PRIu64,
                segment->scanner.file.name, hf_segment_position(segment->header.base, end));
@@ -159,7 +161,9 @@ static bool replay_journal(hf_store *store, const hf_file_ids *present, hf_error
     for (uint64_t number = first; number <= last; number++) {
         if (!replay_segment(store, number, number == last, error)) return false;
     }
-    if (last == 0 && hf_synced_read(store->disk) > 0) {
+    uint64_t synced = 0;
+    if (last == 0 && !hf_synced_read(store->disk, &synced, error)) return false;
+    if (synced > 0) {
         hf_file_name name = hf_file_name_of((hf_file_id){HF_FILE_SEGMENT, 1});
         return hf_fail(error, HF_ERR_DAMAGED, "%s is missing", name.text);
     }

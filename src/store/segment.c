@@ -124,13 +124,15 @@ void hf_synced_encode(uint8_t *at, uint64_t address) {
     hf_crc_seal(at, HF_SYNCED_SIZE);
 }
 
-uint64_t hf_synced_read(hf_disk *disk) {
+bool hf_synced_read(hf_disk *disk, uint64_t *address, hf_error *error) {
     hf_file file = {0};
-    hf_error ignored;
+    hf_error why_not = {0};
     uint8_t hint[HF_SYNCED_SIZE];
-    bool whole = disk->open(disk, HF_SYNCED_NAME, 0, &file, &ignored) &&
-                 disk->read(&file, 0, hint, sizeof hint, &ignored) &&
-                 hf_crc_holds(hint, sizeof hint);
+    bool whole = disk->open(disk, HF_SYNCED_NAME, 0, &file, &why_not) &&
+                 disk->read(&file, 0, hint, sizeof hint, &why_not);
     hf_file_close(&file);
-    return whole ? hf_load_u64(hint + 4) : 0;
+    *address = whole && hf_crc_holds(hint, sizeof hint) ? hf_load_u64(hint + 4) : 0;
+    if (whole || why_not.code == HF_ERR_MISSING || why_not.code == HF_ERR_DAMAGED) return true;
+    *error = why_not;
+    return false;
 }

@@ -67,4 +67,5 @@ enum {
     HF_SYNCED_SIZE = 12
 };
 void hf_synced_encode(uint8_t *at, uint64_t address);
-uint64_t hf_synced_read(hf_disk *disk);
+/* Gives 0 for one that is missing or torn. Only a failure touches `error`. */
+bool hf_synced_read(hf_disk *disk, uint64_t *address, hf_error *error);
