@@ -48,6 +48,11 @@ static bool fail_full(sim_disk *self, const char *name, hf_error *error) {
     return hf_fail(error, HF_ERR_FULL, "%s: No space left on device", name);
 }
 
+/* A new name sometimes needs a new block. */
+static bool folder_is_full(sim_disk *self) {
+    return sim_disk_available(self) == 0 && sim_one_in(&self->random, 2);
+}
+
 static bool fail_missing(const char *name, hf_error *error) {
     return hf_fail(error, HF_ERR_MISSING, "%s: No such file or directory", name);
 }
@@ -62,7 +67,7 @@ static bool open_file(hf_disk *disk, const char *name, unsigned flags, hf_file *
         if (inode == NULL) return fail_missing(name, error);
     } else if (inode != NULL) {
         sim_file_resize(&inode->file, 0);
-    } else if (sim_disk_available(self) == 0 && sim_one_in(&self->random, 2)) {
+    } else if (folder_is_full(self)) {
         return fail_full(self, name, error);
     } else {
         inode = sim_folder_create(&self->folder, name);
@@ -157,6 +162,7 @@ static bool rename_file(hf_disk *disk, const char *from, const char *to, hf_erro
     if (!proceeds(disk, SIM_CALL_RENAME, from, error)) return false;
     sim_inode *inode = sim_folder_find(folder, from);
     if (inode == NULL) return fail_missing(from, error);
+    if (folder_is_full(self_of(disk))) return fail_full(self_of(disk), to, error);
     sim_folder_rename(folder, inode, to);
     return true;
 }

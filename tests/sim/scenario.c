@@ -70,6 +70,18 @@ static void calm_down(sim_world *world) {
     sim_world_idle(world, UPKEEP_MS);
 }
 
+/* Lets client 0 hold up to `prefetch` messages. Returns how many it then has. */
+static size_t take_batch(sim_world *world, size_t prefetch) {
+    sim_client *client = &world->clients[0];
+    size_t had = client->held.count;
+    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++)
+        client->consumers[slot].prefetch = prefetch;
+    sim_client_wake_consumers(client);
+    sim_world_idle(world, 10);
+    if (client->held.count == had) sim_world_idle(world, CLEANUP_MS);
+    return client->held.count;
+}
+
 /* Client 0 takes every message. It accepts them, but for one in `straggler_odds`. */
 static void drain(sim_world *world, uint64_t straggler_odds) {
     sim_client *client = &world->clients[0];
@@ -78,16 +90,18 @@ static void drain(sim_world *world, uint64_t straggler_odds) {
     sim_client_connect(client);
     for (size_t slot = 0; slot < world->topology.queue_slots; slot++) {
         hf_queue *queue = sim_client_find_queue(client, slot);
-        if (queue != NULL) sim_client_attach(client, queue, (sim_consumer){.prefetch = SIZE_MAX});
+        if (queue != NULL) sim_client_attach(client, queue, (sim_consumer){0});
     }
-    size_t kept = 0;
-    for (sim_world_idle(world, UPKEEP_MS); client->held.count > kept;) {
-        if (sim_one_in(&world->random, straggler_odds)) {
-            kept++;
-        } else {
-            sim_client_settle(client, kept, 8, HF_ACCEPT, false);
+    /* Small batches make many writes, each of which needs room. */
+    size_t batch = sim_magnitude(&world->random, 8);
+    for (size_t kept = 0; take_batch(world, kept + batch) > kept;) {
+        while (client->held.count > kept) {
+            if (sim_one_in(&world->random, straggler_odds)) {
+                kept++;
+            } else {
+                sim_client_settle(client, kept, 8, HF_ACCEPT, false);
+            }
         }
-        if (client->held.count == kept) sim_world_idle(world, UPKEEP_MS);
     }
     for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++) {
         sim_entity *queue = world->topology.queues[slot];
@@ -104,9 +118,9 @@ static bool admits(sim_world *world) {
 
 static void require_disk_given_back(sim_world *world) {
     const sim_client *client = &world->clients[0];
-    const hf_store_sizes *sizes = &world->node.sizes;
+
     sim_world_idle(world, CLEANUP_MS);
-    uint64_t allowed = 8 * sizes->segment_size + 16 * HF_DISK_BLOCK;
+    uint64_t allowed = 5 * world->largest_segment + 16 * HF_DISK_BLOCK;
     for (size_t i = 0; i < client->held.count; i++) {
         allowed += 4 * (client->held.items[i].copy->payload.size + 256);
     }
@@ -183,6 +197,7 @@ static void damage_the_last_write(sim_world *world) {
     rest(world);
     sim_world_crash(world);
     sim_faults_flip(&world->faults, true);
+    if (sim_one_in(&world->random, 2)) set_trap(world, SIM_FAIL, SIM_RECOVERY, 1U << SIM_CALL_READ);
     sim_world_start(world);
 }
 

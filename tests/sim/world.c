@@ -13,7 +13,7 @@ static hf_store_sizes draw_sizes(sim_random *random) {
     sizes.checkpoint_rows = (size_t)16 << sim_below(random, 6);
     sizes.window_size = draw_size(random, 4);
     sizes.windows_size = sizes.window_size * sim_between(random, 1, 6);
-    sizes.disk_reserve = 8 * sizes.segment_size + 512 * HF_KIB;
+    sizes.disk_reserve = 4 * sizes.segment_size + 256 * HF_KIB;
     return sizes;
 }
 
@@ -48,7 +48,8 @@ void sim_world_init(sim_world *world, uint64_t seed, sim_skip skip, sim_report *
     sim_node *node = &world->node;
     sim_node_init(node, sim_next(&world->random));
     node->sizes = draw_sizes(&world->random);
-    if (sim_one_in(&world->random, 3)) {
+    world->small_disk = sim_one_in(&world->random, 3);
+    if (world->small_disk) {
         node->disk.capacity = node->sizes.disk_reserve + 16 * node->sizes.segment_size;
     }
     world->faults.random = sim_random_of(sim_next(&world->random));
@@ -225,6 +226,10 @@ void sim_world_start(sim_world *world) {
     for (;;) {
         sim_trace(world->report, "== start");
         sim_faults_forget(&world->faults);
+        /* The sizes follow the disk's, which its owner may change. */
+        if (!world->small_disk && sim_one_in(&world->random, 16))
+            node->sizes = draw_sizes(&world->random);
+        world->largest_segment = hf_max(world->largest_segment, node->sizes.segment_size);
         node->now_ms = sim_below(&world->random, 100000);
         hf_error error;
         if (sim_node_open(node, &error)) {

@@ -18,6 +18,8 @@ struct sim_world {
     sim_topology topology;
     sim_client clients[SIM_CLIENTS];
     sim_mood mood;
+    bool small_disk;
+    size_t largest_segment; /* Of any run so far. */
 
     hf_session *auditor; /* NULL until the broker is ready. */
     bool stopping;
