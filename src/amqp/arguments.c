@@ -118,7 +118,7 @@ static const rule rules[] = {
     /* Hints on storage and placement, of which holdfast has one kind. */
     {"x-queue-mode", queue_mode, AMQP_ON_CLASSIC, true},
     {"x-queue-version", queue_version, AMQP_ON_CLASSIC, true},
-    {"x-queue-master-locator", any_text, AMQP_ON_CLASSIC, false},
+    {"x-queue-master-locator", any_text, AMQP_ON_CLASSIC, true},
     {"x-queue-leader-locator", leader_locator, AMQP_ON_QUEUE, true},
     {"x-quorum-initial-group-size", positive, AMQP_ON_QUORUM, true},
     {"x-max-in-memory-length", not_negative, AMQP_ON_QUORUM, true},

@@ -24,7 +24,8 @@ static bool check_ends(amqp_channel *channel, const request *wanted) {
 
 static bool read_request(amqp_channel *channel, hf_reader *fields, request *wanted) {
     amqp_skip_ticket(fields);
-    bool implies_queue = wanted->to_queue && fields->next[0] == 0;
+    hf_reader ahead = *fields;
+    bool implies_queue = wanted->to_queue && hf_read_str8(&ahead).size == 0;
     if (!wanted->to_queue) {
         wanted->destination = amqp_read_name(fields);
     } else if (!amqp_read_queue_name(channel, fields, &wanted->destination)) {

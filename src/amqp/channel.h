@@ -33,7 +33,7 @@ struct amqp_channel {
     uint32_t method; /* The one being handled. */
 
     hf_waiter waiter;
-    bool awaits_admission;
+    bool throttled; /* What it waits for is admission. */
     hf_buf backlog;
     size_t replayed_size;
     hf_buf held_answer;

@@ -44,9 +44,12 @@ void amqp_connection_resume(amqp_connection *connection) {
     connection->stream->ops->pause(connection->stream, false);
 }
 
-void amqp_connection_set_throttled(amqp_connection *connection, bool throttled) {
-    connection->throttled = throttled;
-    bool blocked = throttled && hf_broker_disk_short(connection->server->broker);
+static bool waits_for_disk(const amqp_connection *connection) {
+    return connection->throttled_count > 0 && hf_broker_disk_short(connection->server->broker);
+}
+
+void amqp_connection_review_blocked(amqp_connection *connection) {
+    bool blocked = waits_for_disk(connection);
     if (blocked == connection->blocked) return;
     connection->blocked = blocked;
     /* The wait may be long now, so let the other channels' acknowledgements through. */
@@ -193,15 +196,13 @@ void amqp_connection_tick(amqp_connection *connection) {
     bool overdue = connection->server->now_ms >= connection->deadline_ms;
     if (connection->orphaned) {
         /* Its deliveries and exclusive queues must not wait for the disk to be cleared. */
-        if (connection->throttled && hf_broker_disk_short(connection->server->broker)) {
-            amqp_connection_destroy(connection);
-        }
+        if (waits_for_disk(connection)) amqp_connection_destroy(connection);
     } else if (connection->state < AMQP_RUNNING) {
         if (overdue) time_out(connection, "the handshake took too long");
     } else if (connection->state >= AMQP_FAILED) {
         if (overdue) amqp_connection_end(connection);
     } else {
-        amqp_connection_set_throttled(connection, connection->throttled);
+        amqp_connection_review_blocked(connection);
         trim_if_idle(connection);
         keep_heartbeat(connection);
     }

@@ -45,10 +45,10 @@ struct amqp_connection {
     size_t backlog_size;
 
     bool paused;
-    bool throttled;       /* The broker refused its last publish for now. */
-    bool blocked;         /* And that because the disk is short. */
-    bool replays_held;    /* Some backlog waits for the client to read. */
-    size_t delivery_mark; /* At most this much of what is unsent is deliveries. */
+    size_t throttled_count; /* Channels that wait for the broker to admit a publish. */
+    bool blocked;           /* Some do, and the disk is short. */
+    bool replays_held;      /* Some backlog waits for the client to read. */
+    size_t delivery_mark;   /* At most this much of what is unsent is deliveries. */
     amqp_line congested;
     hf_link staging_link;
 
@@ -91,8 +91,8 @@ static inline bool amqp_connection_swamped(const amqp_connection *connection) {
 }
 /* Has the frame that paused it offered again, which finds out whether it can go on. */
 void amqp_connection_resume(amqp_connection *connection);
-/* Notes whether the broker admits its publishes, and tells the client about a short disk. */
-void amqp_connection_set_throttled(amqp_connection *connection, bool throttled);
+/* Brings `blocked` up to date, and tells the client of a change. */
+void amqp_connection_review_blocked(amqp_connection *connection);
 
 /* ---- Ending. Only amqp_connection_proceed and the server's calls free anything in use. ---- */
 

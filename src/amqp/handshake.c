@@ -9,15 +9,9 @@
 #define COMPATIBLE_VERSION "4.2.0"
 
 static const char *const capabilities[] = {
-    "publisher_confirms",
-    "exchange_exchange_bindings",
-    "basic.nack",
-    "consumer_cancel_notify",
-    "connection.blocked",
-    "consumer_priorities",
-    "authentication_failure_close",
-    "per_consumer_qos",
-    "direct_reply_to",
+    "publisher_confirms",           "exchange_exchange_bindings", "basic.nack",
+    "consumer_cancel_notify",       "connection.blocked",         "consumer_priorities",
+    "authentication_failure_close", "per_consumer_qos",           "direct_reply_to",
 };
 
 typedef struct {
@@ -84,7 +78,7 @@ static void add_server_properties(hf_buf *out, const amqp_options *options) {
 
 void amqp_handshake_begin(amqp_connection *connection, hf_span protocol_header) {
     const hf_span ours = {(const uint8_t *)AMQP_PROTOCOL_HEADER, AMQP_PROTOCOL_HEADER_SIZE};
-    /* py-amqp and other clients from the time of 0-9 announce it, and speak 0-9-1. */
+    /* Some older clients announce 0-9 and speak 0-9-1; RabbitMQ takes them too. */
     const hf_span older = {(const uint8_t *)"AMQP\x01\x01\x00\x09", AMQP_PROTOCOL_HEADER_SIZE};
     hf_buf *out = &connection->stream->out;
     if (!hf_span_equal(protocol_header, ours) && !hf_span_equal(protocol_header, older)) {

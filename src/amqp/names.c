@@ -2,17 +2,13 @@
 
 #include "amqp/errors.h"
 
-enum {
-    RANDOM_CHARACTERS = 22
-};
-
 amqp_name amqp_generate_name(const amqp_server *server, const char *prefix) {
     static const char alphabet[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    amqp_name name = {.size = (uint8_t)(strlen(prefix) + RANDOM_CHARACTERS)};
+    amqp_name name = {.size = (uint8_t)(strlen(prefix) + AMQP_RANDOM_CHARACTERS)};
     uint8_t *suffix = hf_put_span(name.bytes, hf_span_of(prefix));
-    server->options.random(suffix, RANDOM_CHARACTERS);
-    for (size_t i = 0; i < RANDOM_CHARACTERS; i++) {
+    server->options.random(suffix, AMQP_RANDOM_CHARACTERS);
+    for (size_t i = 0; i < AMQP_RANDOM_CHARACTERS; i++) {
         suffix[i] = (uint8_t)alphabet[suffix[i] % (sizeof alphabet - 1)];
     }
     return name;

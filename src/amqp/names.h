@@ -13,7 +13,11 @@ static inline hf_span amqp_name_span(const amqp_name *name) {
     return (hf_span){name->bytes, name->size};
 }
 
-/* The prefix, and 22 characters that cannot be guessed. */
+enum {
+    AMQP_RANDOM_CHARACTERS = 22
+};
+
+/* The prefix, then characters that cannot be guessed. */
 amqp_name amqp_generate_name(const amqp_server *server, const char *prefix);
 
 /* Both leave out CR and LF, as RabbitMQ does. */

@@ -7,13 +7,21 @@ bool amqp_channel_await(amqp_channel *channel, hf_ticket ticket) {
     return hf_broker_await(amqp_broker_of(channel), ticket, &channel->waiter) == HF_DONE;
 }
 
-bool amqp_channel_admit(amqp_channel *channel, size_t size) {
-    bool admitted = hf_broker_admit(amqp_broker_of(channel), size, &channel->waiter) == HF_DONE;
-    if (!admitted || channel->connection->throttled) {
-        channel->awaits_admission = !admitted;
-        amqp_connection_set_throttled(channel->connection, !admitted);
+static void set_throttled(amqp_channel *channel, bool throttled) {
+    if (channel->throttled == throttled) return;
+    channel->throttled = throttled;
+    if (throttled) {
+        channel->connection->throttled_count++;
+    } else {
+        channel->connection->throttled_count--;
     }
-    return admitted;
+    amqp_connection_review_blocked(channel->connection);
+}
+
+bool amqp_channel_admit(amqp_channel *channel, size_t size) {
+    if (hf_broker_admit(amqp_broker_of(channel), size, &channel->waiter) == HF_DONE) return true;
+    set_throttled(channel, true);
+    return false;
 }
 
 void amqp_channel_send_held(amqp_channel *channel) {
@@ -69,7 +77,7 @@ static bool run(amqp_channel *channel, const amqp_frame *frame) {
 static bool keep(amqp_channel *channel, const amqp_frame *frame) {
     amqp_connection *connection = channel->connection;
     /* The journal catches up within moments, so copying the flood would gain nothing. */
-    bool wait_is_brief = channel->awaits_admission && !connection->blocked;
+    bool wait_is_brief = channel->throttled && !connection->blocked;
     if (wait_is_brief || connection->backlog_size >= AMQP_BACKLOG_MAX ||
         amqp_staging_tight(connection->server)) {
         return false;
@@ -126,7 +134,7 @@ void amqp_channel_replay(amqp_channel *channel) {
 void amqp_channel_wake(hf_waiter *waiter) {
     amqp_channel *channel = HF_CONTAINER(waiter, amqp_channel, waiter);
     amqp_connection *connection = channel->connection;
-    channel->awaits_admission = false;
+    set_throttled(channel, false);
     if (channel->answer_ticket != 0) {
         if (!amqp_channel_await(channel, channel->answer_ticket)) return;
         amqp_channel_send_held(channel);

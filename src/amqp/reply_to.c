@@ -1,7 +1,6 @@
 #include "amqp/reply_to.h"
 
 #include "amqp/consumer.h"
-#include "amqp/names.h"
 
 struct amqp_reply_slot {
     hf_entry entry;
@@ -14,7 +13,7 @@ void amqp_reply_register(amqp_consumer *consumer) {
     amqp_reply_slot *slot = hf_alloc(sizeof *slot);
     slot->consumer = consumer;
     do {
-        slot->address = amqp_generate_name(server, AMQP_REPLY_QUEUE ".");
+        slot->address = amqp_generate_name(server, AMQP_REPLY_PREFIX);
     } while (hf_map_find(&server->requesters, amqp_name_span(&slot->address)) != NULL);
     hf_map_add(&server->requesters, &slot->entry, amqp_name_span(&slot->address));
     consumer->reply_slot = slot;

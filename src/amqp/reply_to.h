@@ -2,15 +2,17 @@
  * works as a key of the default exchange. Replies go straight to its connection, unstored. */
 #pragma once
 
-#include "amqp/channel.h"
+#include "amqp/names.h"
 
 #define AMQP_REPLY_QUEUE "amq.rabbitmq.reply-to"
+#define AMQP_REPLY_PREFIX AMQP_REPLY_QUEUE "."
 
 static inline bool amqp_is_reply_queue(hf_span name) {
     return hf_span_is(name, AMQP_REPLY_QUEUE);
 }
 static inline bool amqp_is_reply_address(hf_span name) {
-    return hf_span_starts_with(name, AMQP_REPLY_QUEUE ".");
+    return name.size == strlen(AMQP_REPLY_PREFIX) + AMQP_RANDOM_CHARACTERS &&
+           hf_span_starts_with(name, AMQP_REPLY_PREFIX);
 }
 
 /* Makes it the requester of its channel, which has none. */

@@ -97,6 +97,8 @@ static void add_method(player *self, amqp_method_id method, const char *layout) 
             add_name(self, out);
         } else if (*layout == 'T') {
             add_table(self, out);
+        } else if (*layout == 'n') {
+            hf_buf_add_u8(out, (uint8_t)choose(self, 6));
         } else {
             hf_buf_add_u8(out, *layout == '?' ? hf_read_u8(&self->script) : 0);
         }
@@ -105,7 +107,7 @@ static void add_method(player *self, amqp_method_id method, const char *layout) 
 }
 
 static void send_method(player *self) {
-    /* 0 is a zero byte, ? a byte of the script, s a name, T a table. */
+    /* 0 is a zero byte, ? a byte of the script, n a small one, s a name, T a table. */
     static const struct {
         amqp_method_id id;
         const char *layout;
@@ -119,13 +121,13 @@ static void send_method(player *self) {
         {AMQP_EXCHANGE_DELETE, "00s?"},
         {AMQP_EXCHANGE_BIND, "00sss?T"},
         {AMQP_EXCHANGE_UNBIND, "00sss?T"},
-        {AMQP_BASIC_QOS, "00000??"},
+        {AMQP_BASIC_QOS, "00000n?"},
         {AMQP_BASIC_CONSUME, "00ss?T"},
         {AMQP_BASIC_CANCEL, "s?"},
         {AMQP_BASIC_GET, "00s?"},
-        {AMQP_BASIC_ACK, "0000000??"},
-        {AMQP_BASIC_NACK, "0000000??"},
-        {AMQP_BASIC_REJECT, "0000000??"},
+        {AMQP_BASIC_ACK, "0000000n?"},
+        {AMQP_BASIC_NACK, "0000000n?"},
+        {AMQP_BASIC_REJECT, "0000000n?"},
         {AMQP_BASIC_RECOVER, "?"},
         {AMQP_CONFIRM_SELECT, "?"},
         {AMQP_TX_SELECT, ""},
@@ -135,6 +137,10 @@ static void send_method(player *self) {
         {AMQP_CHANNEL_FLOW, "?"},
         {AMQP_CHANNEL_CLOSE, "0000000"},
         {AMQP_CHANNEL_CLOSE_OK, ""},
+        {AMQP_ACCESS_REQUEST, "s?"},
+        {AMQP_CONNECTION_TUNE_OK, "??0???0n"},
+        {AMQP_CONNECTION_OPEN, "ss0"},
+        {AMQP_CONNECTION_UPDATE_SECRET, "0000s"},
         {AMQP_CONNECTION_CLOSE, "0000000"},
         {AMQP_CONNECTION_CLOSE_OK, ""},
     };
@@ -148,9 +154,10 @@ static void send_message(player *self) {
         HEADERS = 1 << 13,
         REPLY_TO = 1 << 9
     };
-    add_method(self, AMQP_BASIC_PUBLISH, "00ss?");
+    add_method(self, AMQP_BASIC_PUBLISH, "00ssn");
     hf_buf properties = {0};
-    uint16_t flags = hf_read_u16(&self->script);
+    static const uint16_t usual_flags[] = {0, HEADERS, REPLY_TO, HEADERS | REPLY_TO};
+    uint16_t flags = choose(self, 8) < 7 ? PICK(self, usual_flags) : hf_read_u16(&self->script);
     hf_buf_add_u16(&properties, flags);
     if (flags & HEADERS) add_table(self, &properties);
     if (flags & REPLY_TO) add_name(self, &properties);
@@ -159,12 +166,37 @@ static void send_message(player *self) {
     hf_buf_free(&properties);
 }
 
+/* These two are always right, so that a script gets to deliveries within a few bytes. */
+static void send_work(player *self) {
+    const char *queue = choose(self, 2) == 0 ? "a" : "b";
+    rig_method(self->client, self->channel, AMQP_QUEUE_DECLARE, "2s1T", 0, queue, 0);
+    for (size_t left = 1 + choose(self, 4); left > 0; left--) {
+        rig_method(self->client, self->channel, AMQP_BASIC_PUBLISH, "2ss1", 0, "", queue, 0);
+        rig_content(self->client, self->channel, (hf_span){(const uint8_t *)"\0", 2}, 1);
+    }
+}
+
+static void subscribe(player *self) {
+    static const char *const queues[] = {"a", "b", "amq.rabbitmq.reply-to"};
+    const char *queue = PICK(self, queues);
+    unsigned no_ack_bit = choose(self, 2) == 0 ? 0 : 2;
+    rig_method(self->client, self->channel, AMQP_QUEUE_DECLARE, "2s1T", 0, queue, 0);
+    rig_method(self->client, self->channel, AMQP_BASIC_CONSUME, "2ss1T", 0, queue, queue,
+               no_ack_bit);
+    rig_settle(&self->rig);
+}
+
+static void reopen_failed_channel(player *self) {
+    rig_method(self->client, self->channel, AMQP_CHANNEL_CLOSE_OK, "");
+    rig_method(self->client, self->channel, AMQP_CHANNEL_OPEN, "s", "");
+}
+
 static void send_frame(player *self) {
     hf_buf *out = &self->client->sent;
     size_t start = out->size;
-    amqp_frame_type type = hf_read_u8(&self->script);
-    uint16_t channel = (uint16_t)choose(self, 3);
-    amqp_put_frame_head(hf_buf_extend(out, AMQP_FRAME_HEAD_SIZE), type, channel, 0);
+    hf_buf_add_u8(out, hf_read_u8(&self->script));
+    hf_buf_add_u16(out, (uint16_t)choose(self, 3));
+    hf_buf_add_u32(out, 0);
     hf_buf_add(out, some_bytes(self));
     amqp_frame_finish(out, start);
 }
@@ -181,15 +213,24 @@ static void check_output(rig_client *client) {
     client->received.size = 0;
 }
 
+static void send_login(player *self) {
+    static const char *const mechanisms[] = {"PLAIN", "AMQPLAIN", "ANONYMOUS", ""};
+    hf_buf *out = &self->client->sent;
+    hf_buf_add(out, (hf_span){(const uint8_t *)AMQP_PROTOCOL_HEADER, AMQP_PROTOCOL_HEADER_SIZE});
+    size_t start = amqp_method_start(out, 0, AMQP_CONNECTION_START_OK);
+    add_table(self, out);
+    hf_buf_add_str8(out, hf_span_of(PICK(self, mechanisms)));
+    hf_buf_add_str32(out, some_bytes(self));
+    add_name(self, out);
+    amqp_frame_finish(out, start);
+}
+
 static void reconnect(player *self) {
     rig_disconnect(&self->rig, self->client);
     rig_accept(&self->rig, self->client);
     size_t manner = choose(self, 8);
     if (manner < 6) rig_log_in(self->client, manner == 0 ? "py-amqp" : "fuzz", manner == 1);
-    if (manner == 6) {
-        hf_buf_add(&self->client->sent,
-                   (hf_span){(const uint8_t *)AMQP_PROTOCOL_HEADER, AMQP_PROTOCOL_HEADER_SIZE});
-    }
+    if (manner == 6) send_login(self);
 }
 
 static void switch_speaker(player *self) {
@@ -220,9 +261,10 @@ static void pass_time(player *self) {
 
 static void play(player *self) {
     static void (*const actions[])(player *) = {
-        send_method, send_method,    send_method,    send_method,      send_message, send_message,
-        send_frame,  send_bytes,     switch_speaker, reconnect,        settle,       settle,
-        step_broker, toggle_reading, pass_time,      toggle_full_disk,
+        send_method,  send_method,           send_method,    send_method, send_method,
+        send_message, send_message,          send_work,      subscribe,   send_frame,
+        send_bytes,   reopen_failed_channel, switch_speaker, reconnect,   settle,
+        settle,       step_broker,           toggle_reading, pass_time,   toggle_full_disk,
     };
     if (!self->client->connected) reconnect(self);
     PICK(self, actions)(self);
@@ -235,6 +277,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     rig_start(&self.rig);
     self.client = &self.rig.clients[0];
     for (size_t step = 0; step < STEPS_MAX && self.script.left > 0; step++) play(&self);
+    if (size % 4 == 0) self.rig.protocol->shut_down(self.rig.protocol);
     rig_stop(&self.rig);
     return 0;
 }

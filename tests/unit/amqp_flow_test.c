@@ -239,6 +239,26 @@ static void consumers_take_turns_at_a_shared_prefetch(void **state) {
     assert_even_shares(client, 4);
 }
 
+static void a_consumer_that_never_acks_is_bounded(void **state) {
+    const size_t batch = 1000;
+    rig_client *client = connect(*state);
+    declare(client, "q");
+    consume(client, 1, "q", 0);
+    for (size_t sent = 1; sent <= AMQP_UNACKED_MAX + batch; sent++) {
+        publish(client, 1, "q", 0);
+        if (sent % batch != 0) continue;
+        rig_settle(*state);
+        client->received.size = 0;
+    }
+    assert_int_equal(stats_of(*state).ready_count, batch);
+    rig_method(client, 1, AMQP_BASIC_ACK, "81", 7, 1);
+    rig_settle(*state);
+    assert_int_equal(count_of(client, AMQP_BASIC_DELIVER), 7);
+    rig_method(client, 1, AMQP_BASIC_GET, "2s1", 0, "q", 0);
+    rig_settle(*state);
+    assert_int_equal(count_with(client, AMQP_CHANNEL_CLOSE, "\x01\x96"), 1); /* 406 */
+}
+
 static size_t delivered_after_raising_prefetch(rig *self, const char *product) {
     fill(self, product, 5, 10);
     rig_client *client = connect_as(self, product, 0);
@@ -285,7 +305,8 @@ static void large_messages_take_turns_and_all_arrive(void **state) {
 
 static void a_hoarder_pays_for_the_full_budget(void **state) {
     rig_client *hoarder = connect(*state);
-    for (uint16_t channel = 3; channel < 3 + AMQP_STAGING_MAX / AMQP_BODY_MAX + 1; channel++) {
+    for (size_t i = 0; i <= AMQP_STAGING_MAX / AMQP_BODY_MAX; i++) {
+        uint16_t channel = (uint16_t)(3 + i);
         rig_method(hoarder, channel, AMQP_CHANNEL_OPEN, "s", "");
         hf_buf last_frame = publish_almost(*state, hoarder, channel);
         hf_buf_free(&last_frame);
@@ -312,6 +333,7 @@ int main(void) {
         RIG_TEST(unread_deliveries_do_not_stop_its_publishes),
         RIG_TEST(consumers_take_turns_at_a_slow_socket),
         RIG_TEST(consumers_take_turns_at_a_shared_prefetch),
+        RIG_TEST(a_consumer_that_never_acks_is_bounded),
         RIG_TEST(only_celery_changes_a_running_prefetch),
         RIG_TEST(large_messages_take_turns_and_all_arrive),
         RIG_TEST(a_hoarder_pays_for_the_full_budget),
