@@ -18,6 +18,12 @@ static inline uint64_t hf_block_ceil(uint64_t size) {
     return hf_block_floor(size + HF_DISK_BLOCK - 1);
 }
 
+/* The first address in `memory` that suits a direct transfer. glibc cannot reuse a freed aligned
+ * block for another of the same size, so buffers that come and go are aligned with this. */
+static inline uint8_t *hf_block_align(uint8_t *memory) {
+    return memory + -(uintptr_t)memory % HF_DISK_BLOCK;
+}
+
 enum {
     HF_OPEN_WRITE = 1,  /* Without it, the file is only read. */
     HF_OPEN_CREATE = 2, /* Makes the file, private to its owner, or empties it. Implies WRITE. */

@@ -1,15 +1,14 @@
 #include "store/cache.h"
 
 #include "base/log.h"
-#include "store/fetch.h"
 
 enum {
     FETCHES_MAX = 8,
-    LOG_WINDOWS_MAX = 8,
+    LOG_WINDOWS_MAX = 32,
     FETCH_RANGES_MAX = 1024,
     /* A fetch starts at this fraction of the full size and doubles, so that a glance is cheap. */
     FIRST_FETCH_FRACTION = 32,
-    SMALL_MESSAGE_SIZE = 64,
+    SMALL_MESSAGE_SIZE = 128,
 };
 
 struct hf_log_cache {
@@ -39,8 +38,8 @@ typedef struct fetch_job {
     hf_disk *disk;
     hf_log_cache *cache; /* NULL once the log is gone. */
     hf_catalog_view *view;
-    uint64_t version, first_offset;
-    hf_link link;
+    uint64_t first_offset;
+    hf_read_pin pin;
     hf_fetch fetch;
     bool ok;
     hf_error error;
@@ -52,6 +51,10 @@ static uint64_t first_of(const window *w) {
 
 static uint64_t last_of(const window *w) {
     return w->messages[w->count - 1].offset;
+}
+
+static bool serves(const window *w, bool location_only) {
+    return location_only || w->memory != NULL;
 }
 
 static void free_window(hf_store *store, window *w) {
@@ -101,7 +104,8 @@ static void fetch_done(hf_job *job) {
     fetch_job *self = HF_CONTAINER(job, fetch_job, job);
     hf_store *store = self->store;
     hf_log_cache *cache = self->cache;
-    hf_list_remove(&self->link);
+    hf_list_remove(&self->pin.link);
+    store->reads.fetch_count--;
     hf_catalog_view_release(self->view);
     if (cache != NULL && self->fetch.messages.count > 0) {
         /* A fault further on is met again, and reported, when the reader gets there. */
@@ -124,12 +128,6 @@ static void fetch_done(hf_job *job) {
     free(self);
 }
 
-static size_t running_count(const hf_store *store) {
-    size_t count = 0;
-    HF_LIST_EACH (link, &store->reads.running) count++;
-    return count;
-}
-
 static size_t next_fetch_size(const hf_store *store, hf_log_cache *cache) {
     const hf_store_sizes *sizes = &store->sizes;
     size_t least = hf_max(sizes->window_size / FIRST_FETCH_FRACTION, 1);
@@ -146,8 +144,9 @@ static void choose(const hf_store *store, const hf_log_cache *cache, uint64_t of
     bool indexed = offset < hf_log_first_recent(log);
     uint64_t end = indexed ? hf_log_first_recent(log) : log->end;
     HF_LIST_EACH (link, &cache->windows) {
-        uint64_t first = first_of(HF_CONTAINER(link, window, in_log));
-        if (first > offset) end = hf_min(end, first);
+        const window *w = HF_CONTAINER(link, window, in_log);
+        if (serves(w, fetch->locations_only) && first_of(w) > offset)
+            end = hf_min(end, first_of(w));
     }
     size_t left = fetch->size_max / SMALL_MESSAGE_SIZE + 1;
     size_t size = 0;
@@ -162,14 +161,14 @@ static void choose(const hf_store *store, const hf_log_cache *cache, uint64_t of
             const hf_location *at = hf_log_recent(log, next);
             if (size >= fetch->size_max || hf_journal_find(&store->journal, at->handle) != NULL)
                 return;
-            HF_VEC_PUSH(fetch->rows, (hf_row){{log->id, next}, at->handle, at->size});
+            HF_VEC_PUSH(fetch->rows, (hf_row){{log->id, next}, *at});
             size += at->size;
         }
     }
 }
 
 static void start_fetch(hf_store *store, hf_log_cache *cache, uint64_t offset,
-                        const hf_ranges *upcoming) {
+                        const hf_ranges *upcoming, bool location_only) {
     if (store->view == NULL) store->view = hf_catalog_view_create(&store->catalog);
     store->view->references++;
     fetch_job *self = hf_alloc(sizeof *self);
@@ -178,12 +177,15 @@ static void start_fetch(hf_store *store, hf_log_cache *cache, uint64_t offset,
     self->disk = store->disk;
     self->cache = cache;
     self->view = store->view;
-    self->version = store->catalog_version;
+
     self->first_offset = offset;
-    self->fetch = (hf_fetch){.log = cache->log->id, .size_max = next_fetch_size(store, cache)};
+    self->fetch = (hf_fetch){.log = cache->log->id,
+                             .size_max = next_fetch_size(store, cache),
+                             .locations_only = location_only};
     choose(store, cache, offset, upcoming, &self->fetch);
     cache->fetch = self;
-    hf_list_push(&store->reads.running, &self->link);
+    hf_store_pin(store, &self->pin);
+    store->reads.fetch_count++;
     store->stats.cold_read_count++;
     store->workers->submit(store->workers, HF_LANE_READ, &self->job);
 }
@@ -194,9 +196,11 @@ static int compare_offset(const void *key, const void *item) {
     return (offset > other) - (offset < other);
 }
 
-static const hf_fetched *find(const hf_log_cache *cache, uint64_t offset, window **holder) {
+static const hf_fetched *find(const hf_log_cache *cache, uint64_t offset, bool location_only,
+                              window **holder) {
     HF_LIST_EACH (link, &cache->windows) {
         window *w = *holder = HF_CONTAINER(link, window, in_log);
+        if (!serves(w, location_only)) continue;
         if (w->expected < w->count && w->messages[w->expected].offset == offset) {
             return &w->messages[w->expected];
         }
@@ -209,7 +213,7 @@ static const hf_fetched *find(const hf_log_cache *cache, uint64_t offset, window
 }
 
 static bool may_fetch(const hf_store *store) {
-    return !hf_store_failed(store) && !store->stopping && running_count(store) < FETCHES_MAX;
+    return !hf_store_failed(store) && !store->stopping && store->reads.fetch_count < FETCHES_MAX;
 }
 
 static void read_ahead(hf_store *store, window *w, const hf_ranges *upcoming) {
@@ -217,18 +221,20 @@ static void read_ahead(hf_store *store, window *w, const hf_ranges *upcoming) {
     w->read_ahead_tried = true;
     hf_range next = hf_ranges_next(upcoming, last_of(w) + 1);
     window *holder = NULL;
+    bool location_only = w->memory == NULL;
     if (next.first == next.end || cache->failed || store->reads.waiting.first != NULL ||
-        !may_fetch(store) || find(cache, next.first, &holder) != NULL) {
+        !may_fetch(store) || find(cache, next.first, location_only, &holder) != NULL) {
         return;
     }
     const hf_location *at = hf_log_recent(cache->log, next.first);
-    if (at == NULL || hf_journal_find(&store->journal, at->handle) == NULL) {
-        start_fetch(store, cache, next.first, upcoming);
+    if (at == NULL || (!location_only && hf_journal_find(&store->journal, at->handle) == NULL)) {
+        start_fetch(store, cache, next.first, upcoming, location_only);
     }
 }
 
 hf_read_result hf_cache_read(hf_store *store, hf_message_log *log, uint64_t offset,
-                             const hf_ranges *upcoming, const uint8_t **record) {
+                             const hf_ranges *upcoming, bool location_only,
+                             const hf_fetched **fetched) {
     if (log->cache == NULL) {
         log->cache = hf_alloc(sizeof *log->cache);
         log->cache->log = log;
@@ -236,9 +242,9 @@ hf_read_result hf_cache_read(hf_store *store, hf_message_log *log, uint64_t offs
     }
     hf_log_cache *cache = log->cache;
     window *w = NULL;
-    const hf_fetched *found = find(cache, offset, &w);
+    const hf_fetched *found = find(cache, offset, location_only, &w);
     if (found != NULL) {
-        *record = found->record;
+        *fetched = found;
         w->expected = (size_t)(found - w->messages) + 1;
         if (cache->windows.first != &w->in_log || store->reads.windows.last != &w->in_store) {
             hf_list_remove(&w->in_log);
@@ -246,7 +252,9 @@ hf_read_result hf_cache_read(hf_store *store, hf_message_log *log, uint64_t offs
             hf_list_remove(&w->in_store);
             hf_list_push(&store->reads.windows, &w->in_store);
         }
-        if (!w->read_ahead_tried && cache->fetch == NULL) read_ahead(store, w, upcoming);
+        /* Ahead of a reader that goes through the window, and not of one that only looks. */
+        bool reading = w->memory != NULL ? !location_only : w->expected > w->count / 4 + 1;
+        if (reading && !w->read_ahead_tried && cache->fetch == NULL) read_ahead(store, w, upcoming);
         return HF_READ_DONE;
     }
     bool failed = cache->failed && cache->failed_offset == offset;
@@ -258,7 +266,7 @@ hf_read_result hf_cache_read(hf_store *store, hf_message_log *log, uint64_t offs
     if (cache->fetch != NULL) return HF_READ_PENDING;
     hf_list_remove(&cache->waiting);
     if (may_fetch(store)) {
-        start_fetch(store, cache, offset, upcoming);
+        start_fetch(store, cache, offset, upcoming, location_only);
     } else {
         hf_list_push(&store->reads.waiting, &cache->waiting);
     }
@@ -267,7 +275,7 @@ hf_read_result hf_cache_read(hf_store *store, hf_message_log *log, uint64_t offs
 
 bool hf_cache_offer_fetches(hf_store *store) {
     if (store->reads.waiting.first == NULL || !may_fetch(store)) return false;
-    for (size_t count = running_count(store); count < FETCHES_MAX; count++) {
+    for (size_t count = store->reads.fetch_count; count < FETCHES_MAX; count++) {
         hf_link *link = hf_list_pop(&store->reads.waiting);
         if (link == NULL) break;
         hf_log_cache *cache = HF_CONTAINER(link, hf_log_cache, waiting);
@@ -309,9 +317,4 @@ void hf_cache_trim(hf_store *store, size_t size) {
         free_window(store, w);
         free_if_unused(store, cache);
     }
-}
-
-uint64_t hf_cache_oldest_version(const hf_store *store) {
-    const hf_link *oldest = store->reads.running.first;
-    return oldest == NULL ? store->catalog_version : HF_CONTAINER(oldest, fetch_job, link)->version;
 }

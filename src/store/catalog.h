@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
     HF_VEC(hf_data_file) files; /* By address. The last is the segment that the journal ends in. */
-    HF_VEC(hf_index) indexes; /* Oldest first, so each log's offsets ascend from one to the next. */
+    HF_VEC(hf_index) indexes;   /* Oldest first, so a log's offsets ascend from one to the next. */
 } hf_catalog;
 
 void hf_catalog_free(hf_catalog *catalog);

@@ -14,20 +14,28 @@ typedef struct {
     hf_store *store;
     hf_disk *disk;
     uint64_t address, version;
-    HF_VEC(hf_row) rows;
-    hf_index index;
+    hf_buf offsets;               /* Encoded rows. */
+    hf_keys keys[HF_TABLE_COUNT]; /* The other tables' rows, unsorted. */
+    hf_index indexes[HF_TABLE_COUNT];
     hf_buf image;
     bool ok;
     hf_error error;
 } checkpoint_job;
 
+uint64_t hf_checkpoint_row_lag(const hf_store *store) {
+    uint64_t count = store->logs.recent_count;
+    for (const hf_table_state *table = store->tables; table < store->tables + HF_TABLE_COUNT;
+         table++) {
+        count += table->newest.rows.count + table->frozen.rows.count;
+    }
+    return count / hf_max(store->sizes.checkpoint_rows, store->checkpoint.size / HF_ROW_SIZE);
+}
+
 uint64_t hf_checkpoint_lag(const hf_store *store) {
     const hf_checkpoint_state *last = &store->checkpoint;
     uint64_t bytes =
         hf_max(store->sizes.checkpoint_bytes, JOURNAL_BYTES_PER_CHECKPOINT_BYTE * last->size);
-    uint64_t rows = hf_max(store->sizes.checkpoint_rows, last->size / sizeof(hf_row));
-    return hf_max((store->applied.address - last->address) / bytes,
-                  store->logs.recent_count / rows);
+    return hf_max((store->applied.address - last->address) / bytes, hf_checkpoint_row_lag(store));
 }
 
 bool hf_checkpoint_settled(const hf_store *store, const hf_data_file *file) {
@@ -58,40 +66,67 @@ static void retire_dead_files(hf_store *store) {
     catalog->files.count = kept;
 }
 
-static void collect_rows(const hf_store *store, checkpoint_job *self) {
+/* A log's live messages in one file. */
+typedef struct {
+    hf_data_file *file;
+    hf_extent extent;
+} share;
+
+static void end_share(share *open) {
+    if (open->file != NULL) hf_usage_add(&open->file->usage, open->extent, open->file->id.number);
+    open->file = NULL;
+}
+
+/* Tells the file that the log needs it. A checkpoint that failed has noted its rows already. */
+static void note_usage(const hf_store *store, share *open, const hf_row *row) {
+    if (row->at.handle < store->checkpoint.noted_address) return;
+    if (open->file == NULL || row->at.handle >= open->file->end) {
+        end_share(open);
+        *open = (share){hf_catalog_find(&store->catalog, row->at.handle),
+                        {.log = row->key.log, .offsets.first = row->key.offset}};
+        HF_ASSERT(open->file != NULL);
+    }
+    open->extent.offsets.end = row->key.offset + 1;
+    open->extent.count++;
+    open->extent.bytes +=
+        row->at.size + HF_RECORD_HEAD_SIZE + HF_APPEND_HEAD_SIZE + HF_PLACEMENT_SIZE;
+}
+
+static void collect_offsets(hf_store *store, hf_buf *rows) {
     hf_log_list logs = hf_logs_in_use(&store->logs);
+    hf_buf_reserve(rows, hf_min(store->logs.recent_count, store->logs.live_count) * HF_ROW_SIZE);
     for (size_t i = 0; i < logs.count; i++) {
         const hf_message_log *log = logs.items[i];
+        share open = {0};
         for (hf_range run = hf_ranges_next(&log->live, hf_log_first_recent(log));
              run.first < run.end; run = hf_ranges_next(&log->live, run.end)) {
             for (uint64_t offset = run.first; offset < run.end; offset++) {
-                const hf_location *at = hf_log_recent(log, offset);
-                HF_VEC_PUSH(self->rows, (hf_row){{log->id, offset}, at->handle, at->size});
+                hf_row row = {{log->id, offset}, *hf_log_recent(log, offset)};
+                hf_row_encode(hf_buf_extend(rows, HF_ROW_SIZE), &row);
+                note_usage(store, &open, &row);
             }
         }
+        end_share(&open);
     }
     free(logs.items);
+    store->checkpoint.noted_address = store->applied.address;
 }
 
-/* Tells each file which logs need it. A checkpoint that failed has noted its rows already. */
-static void note_usage(hf_store *store, const hf_row *rows, size_t count) {
-    for (size_t i = 0; i < count;) {
-        const hf_row *first = &rows[i];
-        if (first->handle < store->checkpoint.noted_address) {
-            i++;
-            continue;
-        }
-        hf_data_file *file = hf_catalog_find(&store->catalog, first->handle);
-        HF_ASSERT(file != NULL);
-        hf_extent extent = {.log = first->key.log, .offsets.first = first->key.offset};
-        for (; i < count && rows[i].key.log == extent.log && rows[i].handle < file->end; i++) {
-            extent.offsets.end = rows[i].key.offset + 1;
-            extent.count++;
-            extent.bytes += rows[i].size + HF_RECORD_HEAD_SIZE + HF_POSITION_SIZE;
-        }
-        hf_usage_add(&file->usage, extent, file->id.number);
+static bool row_is_live(hf_store *store, hf_table table, hf_key key) {
+    if (table == HF_TABLE_IDS) return key.third > store->time_ms;
+    hf_position position = hf_key_position(table, key);
+    const hf_message_log *log = hf_logs_find(&store->logs, position.log);
+    return log != NULL && hf_ranges_has(&log->live, position.offset);
+}
+
+static void collect_keys(hf_store *store, hf_table table, hf_keys *keys) {
+    hf_table_state *state = &store->tables[table];
+    state->frozen = state->newest;
+    state->newest = (hf_memtable){0};
+    for (size_t i = 0; i < state->frozen.rows.count; i++) {
+        hf_key key = state->frozen.rows.items[i];
+        if (row_is_live(store, table, key)) HF_VEC_PUSH(*keys, key);
     }
-    store->checkpoint.noted_address = store->applied.address;
 }
 
 void hf_checkpoint_encode(hf_store *store, hf_buf *image) {
@@ -102,21 +137,49 @@ void hf_checkpoint_encode(hf_store *store, hf_buf *image) {
     hf_buf_free(&records);
 }
 
-static bool write_index(checkpoint_job *self) {
-    bool ok =
-        hf_index_write(self->disk, self->rows.items, self->rows.count, &self->index, &self->error);
-    if (ok && self->index.row_count > 0) hf_snapshot_add_index(&self->image, &self->index);
-    return ok;
+/* Sorts them, and encodes each in its own place. */
+static hf_span encode_keys(hf_keys *keys) {
+    hf_keys_sort(keys->items, keys->count);
+    for (size_t i = 0; i < keys->count; i++) hf_put_key((uint8_t *)&keys->items[i], keys->items[i]);
+    return (hf_span){(const uint8_t *)keys->items, keys->count * HF_KEY_SIZE};
+}
+
+static bool write_indexes(checkpoint_job *self) {
+    for (hf_table table = 0; table < HF_TABLE_COUNT; table++) {
+        hf_index *index = &self->indexes[table];
+        hf_span rows = table == HF_TABLE_OFFSETS ? hf_buf_span(&self->offsets)
+                                                 : encode_keys(&self->keys[table]);
+        if (!hf_index_write(self->disk, rows, index, &self->error)) return false;
+        if (index->row_count > 0) hf_snapshot_add_index(&self->image, index);
+    }
+    return true;
 }
 
 static void write_checkpoint(hf_job *job) {
     checkpoint_job *self = HF_CONTAINER(job, checkpoint_job, job);
-    self->ok = write_index(self) && hf_snapshot_write(self->disk, &self->image, &self->error);
+    self->ok = write_indexes(self) && hf_snapshot_write(self->disk, &self->image, &self->error);
     if (self->ok || self->error.code != HF_ERR_FULL) return;
     /* Recovery removes whatever stays. */
     hf_error ignored;
     self->disk->remove(self->disk, HF_CHECKPOINT_DRAFT_NAME, &ignored);
-    hf_file_remove(self->disk, (hf_file_id){HF_FILE_INDEX, self->index.number}, &ignored);
+    for (hf_table table = 0; table < HF_TABLE_COUNT; table++) {
+        hf_file_remove(self->disk, (hf_file_id){HF_FILE_INDEX, self->indexes[table].number},
+                       &ignored);
+    }
+}
+
+/* The frozen rows are in the new index, or else wait for the next try. */
+static void finish_table(hf_store *store, checkpoint_job *self, hf_table table) {
+    hf_table_state *state = &store->tables[table];
+    for (size_t i = 0; !self->ok && i < state->frozen.rows.count; i++) {
+        hf_memtable_add(&state->newest, state->frozen.rows.items[i]);
+    }
+    hf_memtable_clear(&state->frozen);
+    free(self->keys[table].items);
+    if (!self->ok || self->indexes[table].row_count == 0) return;
+    HF_VEC_PUSH(store->catalog.indexes, self->indexes[table]);
+    hf_store_catalog_changed(store);
+    store->compaction.wanted = true;
 }
 
 static void checkpoint_written(hf_job *job) {
@@ -131,19 +194,15 @@ static void checkpoint_written(hf_job *job) {
     state->running = false;
     state->starved = starved;
     store->sweep.wanted = true;
+    for (hf_table table = 0; table < HF_TABLE_COUNT; table++) finish_table(store, self, table);
     if (self->ok) {
-        if (self->index.row_count > 0) {
-            HF_VEC_PUSH(store->catalog.indexes, self->index);
-            hf_store_catalog_changed(store);
-            store->compaction.wanted = true;
-        }
         hf_logs_indexed(&store->logs, self->address);
         state->address = self->address;
         state->version = self->version;
         state->size = self->image.size;
         store->stats.checkpoint_count++;
     }
-    free(self->rows.items);
+    hf_buf_free(&self->offsets);
     hf_buf_free(&self->image);
     free(self);
 }
@@ -156,9 +215,11 @@ void hf_checkpoint_turn(hf_store *store) {
     self->job = (hf_job){.run = write_checkpoint, .done = checkpoint_written};
     self->store = store;
     self->disk = store->disk;
-    self->index.number = store->next_file_number++;
-    collect_rows(store, self);
-    note_usage(store, self->rows.items, self->rows.count);
+    collect_offsets(store, &self->offsets);
+    for (hf_table table = 0; table < HF_TABLE_COUNT; table++) {
+        self->indexes[table] = (hf_index){.number = store->next_file_number++, .table = table};
+        collect_keys(store, table, &self->keys[table]);
+    }
     retire_dead_files(store);
     hf_checkpoint_encode(store, &self->image);
     self->address = store->applied.address;

@@ -7,13 +7,13 @@ enum {
 };
 
 static bool apply_message(hf_store *store, const hf_stored *stored) {
-    hf_location location = {stored->handle, stored->message_size};
-    for (hf_reader positions = hf_reader_of(stored->positions); positions.left > 0;) {
-        hf_position position = hf_read_position(&positions);
-        hf_message_log *log = hf_logs_find(&store->logs, position.log);
-        if (log == NULL || position.offset != log->end) return false;
-        hf_logs_append(&store->logs, log, location);
-        store->machine->appended(store->machine, log);
+    hf_machine *machine = store->machine;
+    for (hf_reader placements = hf_reader_of(stored->placements); placements.left > 0;) {
+        hf_placement next = hf_read_placement(&placements);
+        hf_message_log *log = hf_logs_find(&store->logs, next.position.log);
+        if (log == NULL) log = machine->adopt(machine, next.position.log);
+        if (log == NULL || next.position.offset != log->end) return false;
+        machine->appended(machine, log, hf_logs_append(&store->logs, log, stored, next.label));
     }
     return true;
 }

@@ -18,7 +18,7 @@ typedef struct {
     hf_job job;
     hf_store *store;
     hf_rewrite rewrite;
-    size_t first_index; /* Only this job removes indexes, so their places hold. */
+
     bool ok;
     hf_error error;
 } compaction_job;
@@ -34,7 +34,8 @@ void hf_compaction_tick(hf_store *store) {
     }
     hf_compaction_state *state = &store->compaction;
     state->rest_ticks -= state->rest_ticks > 0;
-    state->look_for_dead_rows = true;
+    for (hf_table table = 0; table < HF_TABLE_COUNT; table++)
+        state->look_for_dead_rows[table] = true;
     state->wanted = true;
 }
 
@@ -80,30 +81,44 @@ static bool choose_files(hf_store *store, hf_catalog *inputs) {
     return true;
 }
 
-/* Merges the newest indexes once they outweigh the one before them several times, so that a row is
- * rewritten a logarithmic number of times; and all of them once half of the rows are dead. */
-static bool choose_indexes(const hf_store *store, hf_catalog *inputs, size_t *first) {
-    const hf_index *indexes = store->catalog.indexes.items;
-    size_t count = store->catalog.indexes.count;
-    size_t usable = count;
+/* Of a table's sound indexes, the first of those to merge: the newest once they outweigh the one
+ * before them several times, so that a row is rewritten a logarithmic number of times; or all of
+ * them, once half of the rows are dead. */
+static size_t first_to_merge(const hf_store *store, const hf_index *indexes, size_t count) {
+    size_t first = count;
     uint64_t rows = 0;
-    *first = count;
-    for (; usable > 0 && !indexes[usable - 1].damaged; usable--) {
-        const hf_index *index = &indexes[usable - 1];
-        if (count - usable + 1 >= MERGE_WIDTH && index->row_count * (MERGE_WIDTH / 2) <= rows) {
-            *first = usable - 1;
-        }
-        rows += index->row_count;
+    uint64_t stale_rows = 0;
+    for (size_t i = count; i-- > 0;) {
+        if (count - i >= MERGE_WIDTH && indexes[i].row_count * (MERGE_WIDTH / 2) <= rows) first = i;
+        rows += indexes[i].row_count;
+        if (indexes[i].mean_third <= store->time_ms) stale_rows += indexes[i].row_count;
     }
-    if (store->compaction.look_for_dead_rows && rows > 2 * store->logs.live_count) *first = usable;
+    if (count == 0 || !store->compaction.look_for_dead_rows[indexes[0].table]) return first;
+    bool mostly_dead = indexes[0].table == HF_TABLE_IDS ? 2 * stale_rows > rows
+                                                        : rows > 2 * store->logs.live_count;
+    return mostly_dead ? 0 : first;
+}
 
-    size_t end = hf_min(count, *first + MERGE_INPUTS_MAX);
+static bool choose_indexes(hf_store *store, hf_table table, hf_catalog *inputs) {
+    for (size_t i = 0; i < store->catalog.indexes.count; i++) {
+        const hf_index *index = &store->catalog.indexes.items[i];
+        if (index->table != table) continue;
+        HF_VEC_PUSH(inputs->indexes, *index);
+        if (index->damaged) inputs->indexes.count = 0;
+    }
+    hf_index *indexes = inputs->indexes.items;
+    size_t first = first_to_merge(store, indexes, inputs->indexes.count);
+    store->compaction.look_for_dead_rows[table] = false;
+    size_t count = hf_min(inputs->indexes.count - first, MERGE_INPUTS_MAX);
     uint64_t kept_rows = 0;
-    for (size_t i = *first; i < end; i++) kept_rows += indexes[i].row_count;
-    kept_rows = hf_min(kept_rows, store->logs.live_count);
-    if (kept_rows * sizeof(hf_row) > store->stats.disk_available / 2) return false;
-    for (size_t i = *first; i < end; i++) HF_VEC_PUSH(inputs->indexes, indexes[i]);
-    return *first < end;
+    for (size_t i = 0; i < count; i++) {
+        indexes[i] = indexes[first + i];
+        kept_rows += indexes[i].row_count;
+    }
+    if (table == HF_TABLE_OFFSETS) kept_rows = hf_min(kept_rows, store->logs.live_count);
+    inputs->indexes.count =
+        kept_rows * hf_row_size(table) > store->stats.disk_available / 2 ? 0 : count;
+    return inputs->indexes.count > 0;
 }
 
 /* Puts the pack, if there is one, in the place of the inputs. */
@@ -128,22 +143,26 @@ static void finish_files(hf_store *store, const compaction_job *self) {
     catalog->files.count = kept;
 }
 
+/* Puts the merged index, if there is one, in the place of the first input. */
 static void finish_indexes(hf_store *store, const compaction_job *self) {
     const hf_rewrite *rewrite = &self->rewrite;
-    hf_index *inputs = store->catalog.indexes.items + self->first_index;
-    if (!self->ok) {
-        inputs[rewrite->failed_at].damaged = self->error.code == HF_ERR_DAMAGED;
-        return;
+    hf_catalog *catalog = &store->catalog;
+    size_t kept = 0;
+    size_t input = 0;
+    for (size_t i = 0; i < catalog->indexes.count; i++) {
+        hf_index index = catalog->indexes.items[i];
+        bool is_input = input < rewrite->inputs.indexes.count &&
+                        index.number == rewrite->inputs.indexes.items[input].number;
+        if (is_input && self->ok) {
+            hf_store_retire(store, (hf_file_id){HF_FILE_INDEX, index.number}, 0);
+            if (input++ > 0 || rewrite->index.row_count == 0) continue;
+            index = rewrite->index;
+        } else if (is_input) {
+            index.damaged = input++ == rewrite->failed_at && self->error.code == HF_ERR_DAMAGED;
+        }
+        catalog->indexes.items[kept++] = index;
     }
-    size_t count = rewrite->inputs.indexes.count;
-    for (size_t i = 0; i < count; i++) {
-        hf_store_retire(store, (hf_file_id){HF_FILE_INDEX, inputs[i].number}, 0);
-    }
-    size_t added = rewrite->index.row_count > 0;
-    size_t later = store->catalog.indexes.count - self->first_index - count;
-    inputs[0] = rewrite->index;
-    memmove(inputs + added, inputs + count, later * sizeof *inputs);
-    store->catalog.indexes.count -= count - added;
+    catalog->indexes.count = kept;
 }
 
 static void compact(hf_job *job) {
@@ -171,7 +190,7 @@ static void compacted(hf_job *job) {
     }
     if (!self->ok) store->compaction.rest_ticks = REST_TICKS;
     hf_catalog_free(&self->rewrite.inputs);
-    free(self->rewrite.liveness.items);
+    hf_liveness_free(&self->rewrite.liveness);
     free(self);
 }
 
@@ -180,19 +199,22 @@ void hf_compaction_turn(hf_store *store) {
     if (state->running || !state->wanted || state->rest_ticks > 0) return;
     state->wanted = false;
     hf_catalog inputs = {0};
-    size_t first_index = 0;
-    bool chosen = choose_indexes(store, &inputs, &first_index) || choose_files(store, &inputs);
-    state->look_for_dead_rows = false;
-    if (!chosen) return;
-
+    bool chosen = false;
+    for (hf_table table = 0; !chosen && table < HF_TABLE_COUNT; table++)
+        chosen = choose_indexes(store, table, &inputs);
+    if (!chosen && !choose_files(store, &inputs)) {
+        hf_catalog_free(&inputs);
+        return;
+    }
     compaction_job *self = hf_alloc(sizeof *self);
     self->job = (hf_job){.run = compact, .done = compacted};
     self->store = store;
-    self->first_index = first_index;
+
     self->rewrite = (hf_rewrite){
         .disk = store->disk,
         .give_up = &store->stopping,
         .liveness = hf_logs_liveness(&store->logs),
+        .time_ms = store->time_ms,
         .inputs = inputs,
         .number = store->next_file_number++,
     };

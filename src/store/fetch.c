@@ -10,28 +10,44 @@
 /* Shorter stretches go through the page cache, where the other logs in between will find theirs. */
 #define DIRECT_SIZE_MIN (64 * HF_KIB)
 
+/* Moves on to the next index that may have `key`. False when there is none. */
+static bool try_next_index(hf_index_cursor *cursor, const hf_catalog *catalog, size_t *next,
+                           hf_key key) {
+    for (; *next < catalog->indexes.count; ++*next) {
+        const hf_index *index = &catalog->indexes.items[*next];
+        if (index->table != HF_TABLE_OFFSETS || hf_key_compare(key, index->last) > 0 ||
+            hf_key_compare((hf_key){key.first, key.second, UINT64_MAX}, index->first) < 0) {
+            continue;
+        }
+        hf_file_close(&cursor->file);
+        cursor->index = *index;
+        cursor->ended = false;
+        cursor->slot = cursor->row_count = 0;
+        ++*next;
+        return true;
+    }
+    return false;
+}
+
 static bool look_up(hf_fetch *fetch, hf_index_cursor *cursor, const hf_catalog *catalog,
                     hf_error *error) {
     size_t next_index = 0;
     size_t size = 0;
     for (size_t i = 0; i < fetch->offsets.count; i++) {
         hf_range wanted = fetch->offsets.items[i];
-        for (hf_position key = {fetch->log, wanted.first}; key.offset < wanted.end;) {
+        for (hf_key key = {fetch->log, wanted.first, 0}; key.second < wanted.end;) {
             if (!hf_index_seek(cursor, key, error)) return false;
-            if (!cursor->ended && hf_position_compare(cursor->row.key, key) == 0) {
-                HF_VEC_PUSH(fetch->rows, cursor->row);
-                size += cursor->row.size;
+            if (!cursor->ended && cursor->key.first == key.first &&
+                cursor->key.second == key.second) {
+                hf_row row = hf_row_decode(cursor->row);
+                HF_VEC_PUSH(fetch->rows, row);
+                size += fetch->locations_only ? 0 : row.at.size;
                 if (size >= fetch->size_max) return true;
-                key.offset++;
-            } else if (next_index < catalog->indexes.count) {
-                hf_file_close(&cursor->file);
-                cursor->index = catalog->indexes.items[next_index++];
-                cursor->ended = hf_position_compare(key, cursor->index.first) < 0;
-                cursor->slot = cursor->row_count = 0;
-            } else {
+                key.second++;
+            } else if (!try_next_index(cursor, catalog, &next_index, key)) {
                 return hf_fail(error, HF_ERR_DAMAGED,
-                               "no index has offset %" PRIu64 " of log %" PRIu64, key.offset,
-                               key.log);
+                               "no index has offset %" PRIu64 " of log %" PRIu64, key.second,
+                               key.first);
             }
         }
     }
@@ -64,22 +80,23 @@ static bool is_growing(const hf_data_file *file) {
 static bool plan(hf_fetch *fetch, const hf_catalog *catalog, stretches *reads, hf_error *error) {
     for (size_t i = 0; i < fetch->rows.count && fetch->size < fetch->size_max;) {
         const hf_row *row = &fetch->rows.items[i];
-        const hf_data_file *file = hf_catalog_find(catalog, row->handle);
-        if (file == NULL || row->size < HF_RECORD_HEAD_SIZE ||
-            row->size > hf_min(file->size, HF_RECORD_SIZE_MAX)) {
+        const hf_data_file *file = hf_catalog_find(catalog, row->at.handle);
+        if (file == NULL || row->at.size < HF_RECORD_HEAD_SIZE ||
+            row->at.size > hf_min(file->size, HF_RECORD_SIZE_MAX)) {
             return hf_fail(error, HF_ERR_DAMAGED, "no file has offset %" PRIu64 " of log %" PRIu64,
                            row->key.offset, row->key.log);
         }
-        stretch read = {file, i, i + 1, row->handle, row->handle + row->size, fetch->size, false};
+        stretch read = {file,        i,    i + 1, row->at.handle, row->at.handle + row->at.size,
+                        fetch->size, false};
         for (; file->id.kind == HF_FILE_SEGMENT && read.end_row < fetch->rows.count;
              read.end_row++) {
             row = &fetch->rows.items[read.end_row];
-            if (row->handle - read.to > GAP_MAX || row->handle >= file->end ||
-                row->size < HF_RECORD_HEAD_SIZE || row->size > fetch->size_max ||
-                row->handle + row->size - read.from > fetch->size_max - fetch->size) {
+            if (row->at.handle - read.to > GAP_MAX || row->at.handle >= file->end ||
+                row->at.size < HF_RECORD_HEAD_SIZE || row->at.size > fetch->size_max ||
+                row->at.handle + row->at.size - read.from > fetch->size_max - fetch->size) {
                 break;
             }
-            read.to = row->handle + row->size;
+            read.to = row->at.handle + row->at.size;
         }
         read.direct = file->id.kind == HF_FILE_SEGMENT && read.to - read.from >= DIRECT_SIZE_MIN;
         if (read.direct) {
@@ -129,13 +146,13 @@ static bool read_stretch(open_files *open, const stretch *read, uint8_t *into, u
 }
 
 static bool holds_message(const uint8_t *data, const hf_row *row) {
-    hf_reader reader = {data, row->size, false};
+    hf_reader reader = {data, row->at.size, false};
     hf_record record;
     hf_message message;
     uint64_t handle = 0;
     return hf_record_next(&reader, &record) && reader.left == 0 && hf_record_intact(&record) &&
            record.type == HF_RECORD_MESSAGE &&
-           hf_message_decode(record.payload, &handle, &message) && handle == row->handle;
+           hf_message_decode(record.payload, &handle, &message) && handle == row->at.handle;
 }
 
 static bool read_all(hf_fetch *fetch, const stretches *reads, open_files *open, hf_error *error) {
@@ -146,33 +163,42 @@ static bool read_all(hf_fetch *fetch, const stretches *reads, open_files *open, 
         if (!read_stretch(open, read, data, &position, error)) return false;
         for (size_t r = read->first_row; r < read->end_row; r++) {
             const hf_row *row = &fetch->rows.items[r];
-            size_t within = row->handle - read->from;
+            size_t within = row->at.handle - read->from;
             if (!holds_message(data + within, row)) {
                 hf_file_name name = hf_file_name_of(read->file->id);
                 return hf_damaged(error, name.text, position + within, "bad message checksum");
             }
-            HF_VEC_PUSH(fetch->messages, (hf_fetched){row->key.offset, data + within});
+            HF_VEC_PUSH(fetch->messages, (hf_fetched){row->key.offset, row->at, data + within});
         }
     }
     return true;
 }
 
-bool hf_fetch_run(hf_fetch *fetch, hf_disk *disk, const hf_catalog *catalog, hf_error *error) {
-    /* Each step goes on with what the one before could get, and an earlier message's fault wins. */
-    bool ok = hf_fetch_locate(fetch, disk, catalog, error);
-
+static bool read_messages(hf_fetch *fetch, hf_disk *disk, const hf_catalog *catalog,
+                          hf_error *error) {
     stretches reads = {0};
-    ok &= plan(fetch, catalog, &reads, error);
-    /* Aligned by hand: glibc cannot reuse a freed aligned block for another of the same size, so
-     * a long drain would grow the heap to many times what is in use. */
+    bool ok = plan(fetch, catalog, &reads, error);
     fetch->memory = hf_realloc(NULL, fetch->size + HF_DISK_BLOCK);
-    fetch->data = fetch->memory + -(uintptr_t)fetch->memory % HF_DISK_BLOCK;
+    fetch->data = hf_block_align(fetch->memory);
 
     open_files open = {.disk = disk};
     ok &= read_all(fetch, &reads, &open, error);
     hf_file_close(&open.segment);
     hf_pack_reader_close(&open.pack);
     free(reads.items);
+    return ok;
+}
+
+bool hf_fetch_run(hf_fetch *fetch, hf_disk *disk, const hf_catalog *catalog, hf_error *error) {
+    /* Each step goes on with what the one before could get, and an earlier message's fault wins. */
+    bool ok = hf_fetch_locate(fetch, disk, catalog, error);
+    fetch->messages.items =
+        hf_grow(NULL, &fetch->messages.capacity, fetch->rows.count, sizeof(hf_fetched));
+    for (size_t i = 0; fetch->locations_only && i < fetch->rows.count; i++) {
+        const hf_row *row = &fetch->rows.items[i];
+        HF_VEC_PUSH(fetch->messages, (hf_fetched){row->key.offset, row->at, NULL});
+    }
+    if (!fetch->locations_only) ok &= read_messages(fetch, disk, catalog, error);
     free(fetch->offsets.items);
     free(fetch->rows.items);
     return ok;

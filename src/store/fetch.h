@@ -3,16 +3,16 @@
 
 #include "store/catalog.h"
 
-typedef HF_VEC(hf_row) hf_rows;
-
 typedef struct {
     uint64_t offset;
-    const uint8_t *record; /* A checked MESSAGE. */
+    hf_location at;
+    const uint8_t *record; /* A checked MESSAGE, or NULL when only locations were asked for. */
 } hf_fetched;
 
 typedef struct {
     uint64_t log;
     size_t size_max; /* The first message is read whatever its size. */
+    bool locations_only;
     /* What to read, ascending: offsets to look up in the indexes, or else rows already known. */
     HF_VEC(hf_range) offsets;
     hf_rows rows;

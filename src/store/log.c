@@ -49,13 +49,20 @@ void hf_logs_remove(hf_logs *logs, hf_message_log *log) {
     free(log);
 }
 
-void hf_logs_append(hf_logs *logs, hf_message_log *log, hf_location location) {
-    HF_VEC_PUSH(log->recent, location);
+const hf_location *hf_logs_append(hf_logs *logs, hf_message_log *log, const hf_stored *stored,
+                                  uint64_t label) {
+    size_t body_size = stored->message.body.size;
+    log->bytes_end += body_size;
+    HF_VEC_PUSH(log->recent,
+                (hf_location){stored->handle, (uint32_t)stored->message_size, (uint32_t)body_size,
+                              stored->time_ms, label, log->bytes_end});
     hf_ranges_add(&log->live, (hf_range){log->end, log->end + 1});
     log->end++;
     log->next = hf_max(log->next, log->end);
+    log->bytes_next = hf_max(log->bytes_next, log->bytes_end);
     logs->live_count++;
     logs->recent_count++;
+    return &log->recent.items[log->recent.count - 1];
 }
 
 void hf_logs_release(hf_logs *logs, hf_message_log *log, hf_range offsets) {
@@ -98,22 +105,36 @@ hf_liveness hf_logs_liveness(const hf_logs *logs) {
     hf_liveness liveness = {0};
     hf_log_list list = hf_logs_in_use(logs);
     for (size_t i = 0; i < list.count; i++) {
-        HF_RANGES_EACH (offsets, &list.items[i]->live) {
-            HF_VEC_PUSH(liveness, (hf_live_run){list.items[i]->id, offsets});
-        }
+        hf_live_log copy = {.log = list.items[i]->id};
+        hf_ranges_add_all(&copy.offsets, &list.items[i]->live);
+        HF_VEC_PUSH(liveness.logs, copy);
     }
     free(list.items);
     return liveness;
 }
 
-static int compare_to_run(const void *key, const void *item) {
-    const hf_position *position = key;
-    const hf_live_run *run = item;
-    if (position->log != run->log) return position->log < run->log ? -1 : 1;
-    return (position->offset >= run->offsets.end) - (position->offset < run->offsets.first);
+static int compare_to_log(const void *key, const void *item) {
+    uint64_t id = *(const uint64_t *)key;
+    uint64_t other = ((const hf_live_log *)item)->log;
+    return (id > other) - (id < other);
 }
 
-bool hf_liveness_has(const hf_liveness *liveness, hf_position position) {
-    return liveness->count > 0 && bsearch(&position, liveness->items, liveness->count,
-                                          sizeof *liveness->items, compare_to_run) != NULL;
+bool hf_liveness_has(hf_liveness *liveness, hf_position position) {
+    hf_range *run = &liveness->last_run;
+    if (position.log != liveness->last_log || position.offset < run->first ||
+        position.offset >= run->end) {
+        const hf_live_log *log = liveness->logs.count == 0
+                                     ? NULL
+                                     : bsearch(&position.log, liveness->logs.items,
+                                               liveness->logs.count, sizeof *log, compare_to_log);
+        liveness->last_log = position.log;
+        *run = log == NULL ? (hf_range){0, 0} : hf_ranges_next(&log->offsets, position.offset);
+    }
+    return position.offset >= run->first && position.offset < run->end;
+}
+
+void hf_liveness_free(hf_liveness *liveness) {
+    for (size_t i = 0; i < liveness->logs.count; i++)
+        hf_ranges_clear(&liveness->logs.items[i].offsets);
+    free(liveness->logs.items);
 }

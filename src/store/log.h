@@ -6,18 +6,15 @@
 #include "base/ranges.h"
 #include "store/index.h"
 
-typedef struct {
-    uint64_t handle, size;
-} hf_location;
-
 typedef struct hf_log_cache hf_log_cache;
 
 typedef struct {
     uint64_t id;
     void *owner;
-    uint64_t end;   /* After the last committed offset. */
-    uint64_t next;  /* After the last offset given out. */
-    hf_ranges live; /* The committed offsets that are kept. */
+    uint64_t end;                   /* After the last committed offset. */
+    uint64_t next;                  /* After the last offset given out. */
+    hf_ranges live;                 /* The committed offsets that are kept. */
+    uint64_t bytes_end, bytes_next; /* The sizes of all bodies before `end`, and before `next`. */
 
     /* The newest offsets, up to `end`. Older ones are in index files. */
     HF_VEC(hf_location) recent;
@@ -39,8 +36,9 @@ hf_message_log *hf_logs_open(hf_logs *logs, uint64_t id);
 hf_message_log *hf_logs_find(hf_logs *logs, uint64_t id);
 void hf_logs_remove(hf_logs *logs, hf_message_log *log);
 
-/* Commits the offset `end`. */
-void hf_logs_append(hf_logs *logs, hf_message_log *log, hf_location location);
+/* Commits the offset `end`, and returns its location. */
+const hf_location *hf_logs_append(hf_logs *logs, hf_message_log *log, const hf_stored *stored,
+                                  uint64_t label);
 void hf_logs_release(hf_logs *logs, hf_message_log *log, hf_range offsets);
 /* Forgets the recent locations of messages below `address`, which an index file has now. */
 void hf_logs_indexed(hf_logs *logs, uint64_t address);
@@ -58,13 +56,18 @@ typedef HF_VEC(hf_message_log *) hf_log_list;
 /* The logs with live messages, by id. The caller frees the items. */
 hf_log_list hf_logs_in_use(const hf_logs *logs);
 
-/* A copy of what is live, for a worker. */
 typedef struct {
     uint64_t log;
-    hf_range offsets;
-} hf_live_run;
-typedef HF_VEC(hf_live_run) hf_liveness;
+    hf_ranges offsets;
+} hf_live_log;
 
-/* The caller frees the items. */
+/* A copy of what is live, for one worker. */
+typedef struct {
+    HF_VEC(hf_live_log) logs;
+    uint64_t last_log; /* What was found last: most searches end there again. */
+    hf_range last_run;
+} hf_liveness;
+
 hf_liveness hf_logs_liveness(const hf_logs *logs);
-bool hf_liveness_has(const hf_liveness *liveness, hf_position position);
+bool hf_liveness_has(hf_liveness *liveness, hf_position position);
+void hf_liveness_free(hf_liveness *liveness);

@@ -13,7 +13,7 @@ hf_store_sizes hf_store_default_sizes(uint64_t disk_total) {
         .unsynced_max = hf_min(8 * HF_MIB, segment_size),
         .recent_size = 16 * HF_MIB,
         .checkpoint_bytes = 2 * segment_size,
-        .checkpoint_rows = 200000,
+        .checkpoint_rows = 131072,
         .window_size = HF_MIB,
         .windows_size = 12 * HF_MIB,
         .disk_reserve = clamp(disk_total / 8, 4 * segment_size, 512 * HF_MIB),

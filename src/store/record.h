@@ -1,8 +1,8 @@
 /* record.h: the unit of change, and the two records that store a message.
  *
  *   record:   crc u32 | payload size u32 | type u8 | payload
- *   MESSAGE:  handle u64 | encoding u8 | envelope str32 | body
- *   APPEND:   (log u64 | offset u64)+        always straight after its MESSAGE
+ *   MESSAGE:  handle u64 | encoding u8 | notes str32 | envelope str32 | body
+ *   APPEND:   time u64 | (log u64 | offset u64 | label u64)+     always straight after its MESSAGE
  *
  * A handle is the journal address at which the MESSAGE was first written. */
 #pragma once
@@ -19,8 +19,11 @@ enum {
 };
 
 #define HF_RECORD_HEAD_SIZE ((size_t)9)
-#define HF_MESSAGE_HEAD_SIZE ((size_t)13)
-#define HF_POSITION_SIZE ((size_t)16)
+#define HF_MESSAGE_HEAD_SIZE ((size_t)17)
+#define HF_APPEND_HEAD_SIZE ((size_t)8)
+#define HF_PLACEMENT_SIZE ((size_t)24)
+/* In milliseconds: some 8,900 years, which leaves 16 bits of a word free. */
+#define HF_TIME_MAX (((uint64_t)1 << 48) - 1)
 /* Bounds what a damaged size field can make us read. */
 #define HF_RECORD_SIZE_MAX (512 * HF_MIB)
 
@@ -35,16 +38,23 @@ typedef struct {
     uint64_t log, offset;
 } hf_position;
 
-static inline int hf_position_compare(hf_position a, hf_position b) {
-    if (a.log != b.log) return a.log < b.log ? -1 : 1;
-    return (a.offset > b.offset) - (a.offset < b.offset);
-}
 static inline hf_position hf_read_position(hf_reader *reader) {
     uint64_t log = hf_read_u64(reader);
     return (hf_position){log, hf_read_u64(reader)};
 }
 static inline uint8_t *hf_put_position(uint8_t *at, hf_position position) {
     return hf_put_u64(hf_put_u64(at, position.log), position.offset);
+}
+
+/* One item of an APPEND. */
+typedef struct {
+    hf_position position;
+    uint64_t label;
+} hf_placement;
+
+static inline hf_placement hf_read_placement(hf_reader *reader) {
+    hf_position position = hf_read_position(reader);
+    return (hf_placement){position, hf_read_u64(reader)};
 }
 
 /* The size of the whole record that claims to start with these HF_RECORD_HEAD_SIZE bytes. */
@@ -79,10 +89,11 @@ static inline void hf_record_add(hf_buf *records, uint8_t type, hf_span payload)
 }
 
 static inline size_t hf_message_payload_size(const hf_message *message) {
-    return HF_MESSAGE_HEAD_SIZE + message->envelope.size + message->body.size;
+    return HF_MESSAGE_HEAD_SIZE + message->notes.size + message->envelope.size + message->body.size;
 }
 static inline void hf_message_encode(uint8_t *at, uint64_t handle, const hf_message *message) {
     at = hf_put_u8(hf_put_u64(at, handle), message->encoding);
+    at = hf_put_span(hf_put_u32(at, (uint32_t)message->notes.size), message->notes);
     at = hf_put_u32(at, (uint32_t)message->envelope.size);
     hf_put_span(hf_put_span(at, message->envelope), message->body);
 }
@@ -90,6 +101,7 @@ static inline bool hf_message_decode(hf_span payload, uint64_t *handle, hf_messa
     hf_reader reader = hf_reader_of(payload);
     *handle = hf_read_u64(&reader);
     message->encoding = hf_read_u8(&reader);
+    message->notes = hf_read_str32(&reader);
     message->envelope = hf_read_str32(&reader);
     message->body = hf_read_rest(&reader);
     return !reader.failed;
@@ -100,7 +112,8 @@ typedef struct {
     uint64_t handle;
     hf_message message;
     size_t message_size; /* Of the MESSAGE record. */
-    hf_span positions;
+    uint64_t time_ms;
+    hf_span placements;
     hf_span whole; /* Both records. */
 } hf_stored;
 
@@ -108,11 +121,15 @@ typedef struct {
 static inline bool hf_stored_read(const hf_record *first, hf_reader *records, hf_stored *stored) {
     hf_record append;
     if (first->type != HF_RECORD_MESSAGE || !hf_record_next(records, &append) ||
-        append.type != HF_RECORD_APPEND || append.payload.size % HF_POSITION_SIZE != 0) {
+        append.type != HF_RECORD_APPEND ||
+        append.payload.size % HF_PLACEMENT_SIZE != HF_APPEND_HEAD_SIZE) {
         return false;
     }
     stored->message_size = first->whole.size;
-    stored->positions = append.payload;
+    hf_reader fields = hf_reader_of(append.payload);
+    stored->time_ms = hf_read_u64(&fields);
+    stored->placements = hf_read_rest(&fields);
     stored->whole = (hf_span){first->whole.data, first->whole.size + append.whole.size};
-    return hf_message_decode(first->payload, &stored->handle, &stored->message);
+    return stored->time_ms <= HF_TIME_MAX &&
+           hf_message_decode(first->payload, &stored->handle, &stored->message);
 }

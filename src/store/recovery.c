@@ -25,7 +25,8 @@ static bool restore_machine(hf_store *store, hf_span records, hf_error *error) {
         ok = store->machine->apply(store->machine, record.type, record.payload);
     }
     HF_MAP_EACH (entry, &store->logs.by_id) {
-        ok &= HF_CONTAINER(entry, hf_message_log, entry)->owner != NULL;
+        ok = ok && store->machine->adopt(store->machine,
+                                         HF_CONTAINER(entry, hf_message_log, entry)->id) != NULL;
     }
     return (ok && reader.left == 0) ||
            hf_damaged(error, HF_CHECKPOINT_NAME, 0, "its records make no sense");

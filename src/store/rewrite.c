@@ -17,8 +17,8 @@ typedef struct {
 static bool pack_if_live(void *context, const hf_stored *stored, hf_error *error) {
     packer *self = context;
     bool live = false;
-    for (hf_reader positions = hf_reader_of(stored->positions); positions.left > 0;) {
-        hf_position at = hf_read_position(&positions);
+    for (hf_reader placements = hf_reader_of(stored->placements); placements.left > 0;) {
+        hf_position at = hf_read_placement(&placements).position;
         if (!hf_liveness_has(&self->rewrite->liveness, at)) continue;
         live = true;
         hf_extent extent = {at.log, {at.offset, at.offset + 1}, 1, stored->whole.size};
@@ -48,48 +48,29 @@ static bool pack_files(hf_rewrite *rewrite, hf_error *error) {
     return ok;
 }
 
-static bool input_failed(hf_rewrite *rewrite, size_t input) {
-    rewrite->input_failed = true;
-    rewrite->failed_at = input;
-    return false;
-}
-
-/* Takes each live run from each input in turn: a log's offsets ascend from one to the next. */
-static bool merge_rows(hf_rewrite *rewrite, hf_index_cursor *cursors, hf_index_writer *writer,
-                       hf_error *error) {
-    for (size_t r = 0; r < rewrite->liveness.count; r++) {
-        const hf_live_run *run = &rewrite->liveness.items[r];
-        hf_position next = {run->log, run->offsets.first};
-        hf_position end = {run->log, run->offsets.end};
-        for (size_t i = 0; i < rewrite->inputs.indexes.count; i++) {
-            hf_index_cursor *cursor = &cursors[i];
-            if (!hf_index_seek(cursor, next, error)) return input_failed(rewrite, i);
-            while (!cursor->ended && hf_position_compare(cursor->row.key, end) < 0) {
-                if (!may_go_on(rewrite, error) ||
-                    !hf_index_writer_add(writer, &cursor->row, error)) {
-                    return false;
-                }
-                next.offset = cursor->row.key.offset + 1;
-                if (!hf_index_next(cursor, error)) return input_failed(rewrite, i);
-            }
-        }
-    }
-    return true;
+static bool is_live(hf_rewrite *rewrite, hf_table table, hf_key key) {
+    if (table == HF_TABLE_IDS) return key.third > rewrite->time_ms;
+    return hf_liveness_has(&rewrite->liveness, hf_key_position(table, key));
 }
 
 static bool merge_indexes(hf_rewrite *rewrite, hf_error *error) {
-    size_t count = rewrite->inputs.indexes.count;
-    hf_index_cursor *cursors = hf_alloc(count * sizeof *cursors);
-    for (size_t i = 0; i < count; i++) {
-        cursors[i].disk = rewrite->disk;
-        cursors[i].index = rewrite->inputs.indexes.items[i];
+    const hf_index *inputs = rewrite->inputs.indexes.items;
+    hf_table table = inputs[0].table;
+    hf_index_writer *writer = hf_index_writer_create(rewrite->disk, rewrite->number, table);
+    hf_index_union all;
+    bool read = hf_index_union_open(&all, rewrite->disk, inputs, rewrite->inputs.indexes.count,
+                                    (hf_key){0}, error);
+    bool written = true;
+    while (read && written && all.least != NULL) {
+        written = may_go_on(rewrite, error) && (!is_live(rewrite, table, all.least->key) ||
+                                                hf_index_writer_add(writer, all.least->row, error));
+        read = !written || hf_index_union_next(&all, error);
     }
-    hf_index_writer *writer = hf_index_writer_create(rewrite->disk, rewrite->number);
-    bool ok = merge_rows(rewrite, cursors, writer, error) &&
-              hf_index_writer_finish(writer, &rewrite->index, error);
+    rewrite->input_failed = !read;
+    if (!read) rewrite->failed_at = (size_t)(all.least - all.cursors);
+    bool ok = read && written && hf_index_writer_finish(writer, &rewrite->index, error);
+    hf_index_union_close(&all);
     hf_index_writer_destroy(writer);
-    for (size_t i = 0; i < count; i++) hf_file_close(&cursors[i].file);
-    free(cursors);
     return ok;
 }
 

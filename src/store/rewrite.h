@@ -10,7 +10,8 @@ typedef struct {
     hf_disk *disk;
     const atomic_bool *give_up;
     hf_liveness liveness;
-    hf_catalog inputs; /* Either neighbouring data files or neighbouring indexes. */
+    uint64_t time_ms;  /* Ids that expire by then are dead. */
+    hf_catalog inputs; /* Either neighbouring data files, or one table's neighbouring indexes. */
     uint64_t number;   /* Of the new file. */
 
     /* The result, in the one that matches the inputs. With nothing live, there is no file. */

@@ -53,12 +53,11 @@ static bool read_file(hf_reader *reader, hf_catalog *catalog) {
            file.usage.extents.count <= HF_USAGE_EXTENTS_MAX;
 }
 
-/* An empty range ends the list. */
 static void add_log(hf_buf *image, const hf_message_log *log) {
     hf_buf_add_u64(image, log->id);
     hf_buf_add_u64(image, log->end);
-    HF_RANGES_EACH (offsets, &log->live) add_range(image, offsets);
-    add_range(image, (hf_range){0, 0});
+    hf_buf_add_u64(image, log->bytes_end);
+    hf_ranges_encode(&log->live, image);
 }
 
 static bool read_log(hf_reader *reader, hf_logs *logs) {
@@ -66,30 +65,32 @@ static bool read_log(hf_reader *reader, hf_logs *logs) {
     if (hf_logs_find(logs, id) != NULL) return false;
     hf_message_log *log = hf_logs_open(logs, id);
     log->next = log->end = hf_read_u64(reader);
-    for (hf_range offsets; (offsets = read_range(reader)).end != 0;) {
-        if (offsets.end > log->end) return false;
-        hf_ranges_add(&log->live, offsets);
-    }
+    log->bytes_next = log->bytes_end = hf_read_u64(reader);
+    hf_ranges_decode(reader, &log->live);
     logs->live_count += log->live.size;
-    return log->end <= INT64_MAX;
+    return log->end <= INT64_MAX && hf_ranges_next(&log->live, log->end).end == 0;
 }
 
 void hf_snapshot_add_index(hf_buf *image, const hf_index *index) {
     hf_buf_add_u64(image, index->number);
+    hf_buf_add_u8(image, (uint8_t)index->table);
     hf_buf_add_u64(image, index->block_count);
     hf_buf_add_u64(image, index->row_count);
-    hf_put_position(hf_put_position(hf_buf_extend(image, 2 * HF_POSITION_SIZE), index->first),
-                    index->last);
+    hf_put_key(hf_put_key(hf_buf_extend(image, 2 * HF_KEY_SIZE), index->first), index->last);
+    hf_buf_add_u64(image, index->mean_third);
 }
 
 static bool read_index(hf_reader *reader, hf_catalog *catalog) {
     hf_index index = {.number = hf_read_u64(reader)};
+    index.table = hf_read_u8(reader);
     index.block_count = hf_read_u64(reader);
     index.row_count = hf_read_u64(reader);
-    index.first = hf_read_position(reader);
-    index.last = hf_read_position(reader);
+    index.first = hf_read_key(reader);
+    index.last = hf_read_key(reader);
+    index.mean_third = hf_read_u64(reader);
     HF_VEC_PUSH(catalog->indexes, index);
-    return index.block_count > 0 && index.block_count <= INT64_MAX / HF_DISK_BLOCK;
+    return index.table < HF_TABLE_COUNT && index.block_count > 0 &&
+           index.block_count <= INT64_MAX / HF_DISK_BLOCK;
 }
 
 void hf_snapshot_encode(hf_buf *image, const hf_snapshot *snapshot, const hf_catalog *catalog,

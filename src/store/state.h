@@ -5,6 +5,7 @@
 
 #include "store/catalog.h"
 #include "store/journal.h"
+#include "store/memtable.h"
 #include "store/store.h"
 
 /* A file that left the catalog at `version`. It goes once no checkpoint or read can name it. */
@@ -24,8 +25,20 @@ typedef struct {
     hf_error error;
 } hf_commit_state;
 
+/* Keeps the files of a catalog version on disk while a worker reads them. */
 typedef struct {
-    hf_list running; /* Fetches, oldest first. */
+    hf_link link;
+    uint64_t version;
+} hf_read_pin;
+
+typedef struct {
+    hf_memtable newest;
+    hf_memtable frozen; /* What the running checkpoint is writing. */
+} hf_table_state;
+
+typedef struct {
+    hf_list pins; /* Oldest first. */
+    size_t fetch_count;
     hf_list waiting; /* Caches that want to start one. */
     hf_list windows; /* Least recently used first. */
     size_t windows_size, cache_count;
@@ -54,8 +67,9 @@ typedef struct {
 typedef struct {
     bool running;
     bool wanted;
-    bool look_for_dead_rows; /* Once a tick: under steady traffic there always are some. */
-    uint64_t rest_ticks;     /* After a failure. */
+    /* Once a tick: under steady traffic there always are some. */
+    bool look_for_dead_rows[HF_TABLE_COUNT];
+    uint64_t rest_ticks; /* After a failure. */
 } hf_compaction_state;
 
 struct hf_store {
@@ -67,6 +81,8 @@ struct hf_store {
     hf_journal journal;
     hf_journal_mark applied;
     hf_logs logs;
+    hf_table_state tables[HF_TABLE_COUNT]; /* The logs keep the rows of HF_TABLE_OFFSETS. */
+    uint64_t time_ms;                      /* The state machine's, by which ids expire. */
     hf_catalog catalog;
     uint64_t catalog_version;
     hf_catalog_view *view;     /* Of this version, when one was needed. */
@@ -100,6 +116,10 @@ static inline void hf_store_catalog_changed(hf_store *store) {
     store->catalog_version++;
     hf_catalog_view_release(store->view);
     store->view = NULL;
+}
+static inline void hf_store_pin(hf_store *store, hf_read_pin *pin) {
+    pin->version = store->catalog_version;
+    hf_list_push(&store->reads.pins, &pin->link);
 }
 /* For a file that the caller takes out of the catalog. */
 static inline void hf_store_retire(hf_store *store, hf_file_id id, uint64_t size) {

@@ -29,6 +29,10 @@ void hf_store_destroy(hf_store *store) {
     HF_MAP_EACH (entry, &store->logs.by_id) {
         hf_store_remove_log(store, HF_CONTAINER(entry, hf_message_log, entry));
     }
+    for (hf_table table = 0; table < HF_TABLE_COUNT; table++) {
+        hf_memtable_clear(&store->tables[table].newest);
+        hf_memtable_clear(&store->tables[table].frozen);
+    }
     hf_journal_free(&store->journal);
     hf_appender_close(&store->commit.appender);
     hf_catalog_view_release(store->view);
@@ -97,7 +101,7 @@ void hf_store_stop(hf_store *store) {
 
 bool hf_store_stopped(const hf_store *store) {
     bool busy = store->commit.running || store->checkpoint.running || store->sweep.running ||
-                store->compaction.running || store->reads.running.first != NULL;
+                store->compaction.running || store->reads.pins.first != NULL;
     bool finished =
         !hf_commit_has_unwritten(store) && !wants_last_checkpoint(store) && !hint_lags(store);
     /* After an earlier try, the disk may have got room again. */
@@ -131,17 +135,20 @@ uint64_t hf_store_add_record(hf_store *store, uint8_t type, hf_span payload) {
     return journal->open.index;
 }
 
-uint64_t hf_store_add_message(hf_store *store, const hf_message *message,
-                              hf_message_log *const *logs, size_t log_count) {
+uint64_t hf_store_add_message(hf_store *store, const hf_message *message, uint64_t time_ms,
+                              const hf_destination *destinations, size_t count) {
     hf_journal *journal = &store->journal;
-    hf_journal_reserve(journal, hf_store_message_size(message, log_count));
+    hf_journal_reserve(journal, hf_store_message_size(message, count));
     hf_message_encode(hf_journal_payload(journal), hf_journal_address(journal), message);
     hf_journal_add(journal, HF_RECORD_MESSAGE, hf_message_payload_size(message));
-    uint8_t *at = hf_journal_payload(journal);
-    for (size_t i = 0; i < log_count; i++) {
-        at = hf_put_position(at, (hf_position){logs[i]->id, logs[i]->next++});
+    uint8_t *at = hf_put_u64(hf_journal_payload(journal), time_ms);
+    for (size_t i = 0; i < count; i++) {
+        hf_message_log *log = destinations[i].log;
+        at = hf_put_u64(hf_put_position(at, (hf_position){log->id, log->next++}),
+                        destinations[i].label);
+        log->bytes_next += message->body.size;
     }
-    hf_journal_add(journal, HF_RECORD_APPEND, log_count * HF_POSITION_SIZE);
+    hf_journal_add(journal, HF_RECORD_APPEND, HF_APPEND_HEAD_SIZE + count * HF_PLACEMENT_SIZE);
     return journal->open.index;
 }
 
@@ -169,14 +176,29 @@ hf_room hf_store_room(const hf_store *store, size_t size) {
     return behind ? HF_ROOM_SOON : HF_ROOM;
 }
 
+bool hf_store_takes_rows(const hf_store *store) {
+    return hf_checkpoint_row_lag(store) < CHECKPOINT_LAG_MAX;
+}
+
+void hf_store_set_time(hf_store *store, uint64_t time_ms) {
+    store->time_ms = time_ms;
+}
+
 hf_read_result hf_store_read(hf_store *store, hf_message_log *log, uint64_t offset,
-                             const hf_ranges *upcoming, hf_message *message) {
-    const hf_location *location = hf_log_recent(log, offset);
+                             const hf_ranges *upcoming, const hf_location **location,
+                             hf_message *message) {
+    *location = hf_log_recent(log, offset);
+    if (*location != NULL && message == NULL) return HF_READ_DONE;
     const uint8_t *record =
-        location == NULL ? NULL : hf_journal_find(&store->journal, location->handle);
+        *location == NULL ? NULL : hf_journal_find(&store->journal, (*location)->handle);
     if (record == NULL) {
-        hf_read_result result = hf_cache_read(store, log, offset, upcoming, &record);
+        const hf_fetched *fetched = NULL;
+        hf_read_result result =
+            hf_cache_read(store, log, offset, upcoming, message == NULL, &fetched);
         if (result != HF_READ_DONE) return result;
+        *location = &fetched->at;
+        if (message == NULL) return HF_READ_DONE;
+        record = fetched->record;
     }
     uint64_t handle = 0;
     hf_span payload = {record + HF_RECORD_HEAD_SIZE, hf_record_size(record) - HF_RECORD_HEAD_SIZE};

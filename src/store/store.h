@@ -15,8 +15,10 @@ struct hf_machine {
     bool (*apply)(hf_machine *machine, uint8_t type, hf_span payload);
     /* Adds the records that, applied to nothing, give its committed state. Logs save themselves. */
     void (*save)(hf_machine *machine, hf_buf *records);
+    /* Opens a log that it has made without a record of its own; NULL when there can be no such. */
+    hf_message_log *(*adopt)(hf_machine *machine, uint64_t log_id);
     /* The offset `log->end - 1` has been committed. */
-    void (*appended)(hf_machine *machine, hf_message_log *log);
+    void (*appended)(hf_machine *machine, hf_message_log *log, const hf_location *location);
     /* A read that was pending is worth trying again. */
     void (*readable)(hf_machine *machine, hf_message_log *log);
 };
@@ -43,15 +45,20 @@ hf_message_log *hf_store_open_log(hf_store *store, uint64_t id);
 void hf_store_release(hf_store *store, hf_message_log *log, hf_range offsets);
 void hf_store_remove_log(hf_store *store, hf_message_log *log);
 
+typedef struct {
+    hf_message_log *log;
+    uint64_t label;
+} hf_destination;
+
 /* Both return the index of the entry that took the record. */
 uint64_t hf_store_add_record(hf_store *store, uint8_t type, hf_span payload);
-uint64_t hf_store_add_message(hf_store *store, const hf_message *message,
-                              hf_message_log *const *logs, size_t log_count);
+uint64_t hf_store_add_message(hf_store *store, const hf_message *message, uint64_t time_ms,
+                              const hf_destination *destinations, size_t count);
 /* Puts the next `size` bytes of records into one entry, so that they commit together. */
 void hf_store_reserve(hf_store *store, size_t size);
 static inline size_t hf_store_message_size(const hf_message *message, size_t log_count) {
-    return 2 * HF_RECORD_HEAD_SIZE + hf_message_payload_size(message) +
-           log_count * HF_POSITION_SIZE;
+    return 2 * HF_RECORD_HEAD_SIZE + hf_message_payload_size(message) + HF_APPEND_HEAD_SIZE +
+           log_count * HF_PLACEMENT_SIZE;
 }
 
 uint64_t hf_store_last_index(const hf_store *store);
@@ -74,10 +81,48 @@ typedef enum {
     HF_READ_FAILED,  /* Logged with file and position. The next read tries the disk again. */
 } hf_read_result;
 
-/* Lends a live message until the next call. `upcoming` are the live offsets likely to be read, this
- * one among them: a read from disk fetches those that follow as well. */
+/* Lends a live message and its location until the next call; with no `message`, the cheaper
+ * location alone. `upcoming` are the live offsets likely to be read, this one among them: a read
+ * from disk fetches those that follow as well. */
 hf_read_result hf_store_read(hf_store *store, hf_message_log *log, uint64_t offset,
-                             const hf_ranges *upcoming, hf_message *message);
+                             const hf_ranges *upcoming, const hf_location **location,
+                             hf_message *message);
+
+/* ---- The tables other than HF_TABLE_OFFSETS ---- */
+
+/* From `apply`, for a row that must outlast a crash; else from anywhere. */
+void hf_store_add_row(hf_store *store, hf_table table, hf_key key);
+/* False while so many rows wait for a checkpoint that those which can wait should. */
+bool hf_store_takes_rows(const hf_store *store);
+/* With those that are dead and not yet dropped. */
+uint64_t hf_store_row_count(const hf_store *store, hf_table table);
+/* The time by which ids expire. It never goes back. */
+void hf_store_set_time(hf_store *store, uint64_t time_ms);
+
+/* Reads the rows from `from` to `to`, both included, as they are when it starts. Dead rows may be
+ * among them. Embedded in its owner, zeroed but for the first group of fields. */
+typedef struct hf_lookup hf_lookup;
+struct hf_lookup {
+    hf_table table;
+    hf_key from, to;
+    size_t count_max;
+    void (*done)(hf_lookup *lookup);
+    /* When set, it gets all the rows, on any thread, and `rows` none. `context` must outlive the
+     * job. */
+    void (*visit)(void *context, hf_key key);
+    void *context;
+
+    hf_keys rows;              /* Sorted, and no more than `count_max`. */
+    bool failed;               /* Rows are missing; if for damage, it is logged. */
+    struct hf_lookup_job *job; /* Not NULL while it runs. */
+};
+
+/* True when it is complete already. Otherwise `done` follows, under the rules for `apply`. */
+bool hf_store_look_up(hf_store *store, hf_lookup *lookup);
+/* Looks in memory alone. */
+void hf_store_look_up_recent(hf_store *store, hf_lookup *lookup);
+/* Also cancels it. It can be used again. */
+void hf_lookup_free(hf_lookup *lookup);
 
 typedef struct {
     uint64_t message_count, file_bytes, disk_available;

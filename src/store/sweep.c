@@ -1,7 +1,5 @@
 #include "store/sweep.h"
 
-#include "store/cache.h"
-
 /* Overwriting a written file syncs faster than filling a new one, so a busy journal keeps a few. */
 enum {
     BUSY_SPARES_MAX = 6
@@ -100,7 +98,10 @@ static void plan(hf_store *store, sweep_job *self) {
         HF_VEC_PUSH(self->removals,
                     (hf_file_id){HF_FILE_SPARE, state->spares.items[--state->spares.count]});
     }
-    uint64_t unreachable = hf_min(store->checkpoint.version, hf_cache_oldest_version(store));
+    uint64_t unreachable = store->checkpoint.version;
+    const hf_link *oldest = store->reads.pins.first;
+    if (oldest != NULL)
+        unreachable = hf_min(unreachable, HF_CONTAINER(oldest, hf_read_pin, link)->version);
     size_t kept = 0;
     for (size_t i = 0; i < state->retired.count; i++) {
         hf_retired_file file = state->retired.items[i];
