@@ -105,7 +105,8 @@ static bool parse_integer(const char *text, int64_t *value) {
 static bool parse_seconds(const char *text, uint64_t *nanoseconds) {
     char *end = NULL;
     double seconds = strtod(text, &end);
-    if (end == text || *end != '\0' || !(seconds >= 0 && seconds <= SECONDS_MAX)) return false;
+    if (end == text || *end != '\0' || !(seconds >= 0 && seconds <= (double)SECONDS_MAX))
+        return false;
     *nanoseconds = (uint64_t)(seconds * (double)BENCH_SECOND);
     return true;
 }

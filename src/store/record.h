@@ -55,11 +55,11 @@ static inline size_t hf_record_size(const uint8_t *head) {
 /* Takes the next record without checking its sum. False at the end, or when it is cut short. */
 static inline bool hf_record_next(hf_reader *records, hf_record *record) {
     if (records->left < HF_RECORD_HEAD_SIZE) return false;
-    size_t size = hf_record_size(records->next);
+    const uint8_t *head = records->next;
+    size_t size = hf_record_size(head);
     if (size > hf_min(records->left, HF_RECORD_SIZE_MAX)) return false;
     hf_span whole = hf_read_span(records, size);
-    *record = (hf_record){
-        whole.data[8], {whole.data + HF_RECORD_HEAD_SIZE, size - HF_RECORD_HEAD_SIZE}, whole};
+    *record = (hf_record){head[8], {head + HF_RECORD_HEAD_SIZE, size - HF_RECORD_HEAD_SIZE}, whole};
     return true;
 }
 static inline bool hf_record_intact(const hf_record *record) {
