@@ -52,15 +52,22 @@ static bool is_small(const hf_store *store, const hf_data_file *file) {
            file->directory_at < store->sizes.segment_size / SMALL_PACK_FRACTION;
 }
 
+/* What an output may take. Its inputs go only after a checkpoint, which must still fit. */
+static uint64_t room(const hf_store *store) {
+    uint64_t checkpoint = 2 * store->checkpoint.size + store->logs.recent_count * sizeof(hf_row);
+    return (store->stats.disk_available - hf_min(checkpoint, store->stats.disk_available)) / 2;
+}
+
 static bool choose_files(hf_store *store, hf_catalog *inputs) {
     hf_data_file *files = store->catalog.files.items;
     size_t count = store->catalog.files.count;
     size_t first = 0;
     while (first < count && !is_sparse(store, &files[first])) first++;
-    if (first == count) return false;
+    if (first == count || hf_checkpoint_live_bytes(store, &files[first]) > room(store))
+        return false;
     if (first > 0 && is_small(store, &files[first - 1])) first--;
 
-    uint64_t size_max = hf_min(store->sizes.segment_size, store->stats.disk_available / 2);
+    uint64_t size_max = hf_min(store->sizes.segment_size, room(store));
     uint64_t size = 0;
     size_t end = first;
     bool any_sparse = false;
@@ -101,7 +108,7 @@ static bool choose_indexes(const hf_store *store, hf_catalog *inputs, size_t *fi
     uint64_t kept_rows = 0;
     for (size_t i = *first; i < end; i++) kept_rows += indexes[i].row_count;
     kept_rows = hf_min(kept_rows, store->logs.live_count);
-    if (kept_rows * sizeof(hf_row) > store->stats.disk_available / 2) return false;
+    if (kept_rows * sizeof(hf_row) > room(store)) return false;
     for (size_t i = *first; i < end; i++) HF_VEC_PUSH(inputs->indexes, indexes[i]);
     return *first < end;
 }
@@ -163,6 +170,9 @@ static void compacted(hf_job *job) {
     store->compaction.wanted = true;
     if (self->ok) {
         store->stats.compaction_count++;
+        uint64_t size = self->rewrite.pack.size + self->rewrite.index.block_count * HF_DISK_BLOCK;
+        store->stats.disk_available -= hf_min(size, store->stats.disk_available);
+        store->checkpoint.wanted |= hf_store_disk_short(store);
     } else if (self->rewrite.input_failed) {
         hf_log(HF_LOG_ERROR, "compaction leaves a file alone: %s", self->error.text);
         store->stats.damage_count++;
@@ -178,6 +188,9 @@ static void compacted(hf_job *job) {
 void hf_compaction_turn(hf_store *store) {
     hf_compaction_state *state = &store->compaction;
     if (state->running || !state->wanted || state->rest_ticks > 0) return;
+    /* On a short disk, the last inputs must be gone before more room is spent. */
+    if (hf_store_disk_short(store) && (store->sweep.retired.count > 0 || store->sweep.running))
+        return;
     state->wanted = false;
     hf_catalog inputs = {0};
     size_t first_index = 0;

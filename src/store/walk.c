@@ -36,13 +36,17 @@ static void tell_damage(walk *self, hf_finding found, const char *what) {
     hf_file_name name = hf_file_name_of(self->file->id);
     (void)hf_damaged(&damage, name.text, found.position, what);
     found.damage = &damage;
-    found.first_handle = self->next_handle;
     self->hole_count += found.kind == HF_FOUND_HOLE;
     tell(self, found);
 }
 
+static hf_finding hole_at(const walk *self, uint64_t position) {
+    uint64_t first_handle = is_segment(self) ? address_at(self, position) : self->next_handle;
+    return (hf_finding){.kind = HF_FOUND_HOLE, .position = position, .first_handle = first_handle};
+}
+
 static void tell_hole(walk *self, uint64_t position, const char *what) {
-    tell_damage(self, (hf_finding){.kind = HF_FOUND_HOLE, .position = position}, what);
+    tell_damage(self, hole_at(self, position), what);
 }
 
 static void tell_flaw(walk *self, uint64_t position, const char *what) {
@@ -127,9 +131,11 @@ static uint64_t bad_record_end(walk *self, uint64_t position) {
     return is_boundary(self, payload_at + claimed) ? payload_at + claimed : 0;
 }
 
-/* Each of the next three returns where to go on. */
-static uint64_t pass_bad_record(walk *self, uint64_t position) {
-    hf_finding hole = {.kind = HF_FOUND_HOLE, .position = position};
+/* Each of the next three returns where to go on. A bad APPEND takes along its MESSAGE, at `from`.
+ */
+static uint64_t pass_bad_record(walk *self, uint64_t from, uint64_t position) {
+    hf_finding hole = hole_at(self, from);
+    hole.position = position;
     uint64_t next = bad_record_end(self, position);
     hf_record append;
     if (next == 0) {
@@ -146,7 +152,7 @@ static uint64_t pass_bad_record(walk *self, uint64_t position) {
 static uint64_t pass_message(walk *self, uint64_t position, size_t message_size) {
     hf_record record;
     if (!intact_at(self, position + message_size, &record)) {
-        return pass_bad_record(self, position + message_size);
+        return pass_bad_record(self, position, position + message_size);
     }
     self->digest = hf_digest_add(self->digest, record.whole.data);
     size_t size = message_size + record.whole.size;
@@ -164,7 +170,7 @@ static uint64_t pass_message(walk *self, uint64_t position, size_t message_size)
 
 static uint64_t pass_record(walk *self, uint64_t position) {
     hf_record record;
-    if (!intact_at(self, position, &record)) return pass_bad_record(self, position);
+    if (!intact_at(self, position, &record)) return pass_bad_record(self, position, position);
     self->digest = hf_digest_add(self->digest, record.whole.data);
     if (record.type == HF_RECORD_MESSAGE) return pass_message(self, position, record.whole.size);
     if (record.type == HF_RECORD_DIRECTORY && !is_segment(self)) return self->end;

@@ -278,6 +278,7 @@ static void patch(hf_buf *content, hf_reader *input, bool insert) {
 }
 
 static void edit(folder *files, hf_reader *input) {
+    HF_ASSERT(files->count > 0);
     uint8_t kind = hf_read_u8(input) % 8;
     image *file = &files->files[hf_read_u8(input) % files->count];
     if (kind == 0) {

@@ -143,6 +143,7 @@ static void let_stranger_in(sim_world *world, uint64_t room) {
 
 static void drain_on_a_short_disk(sim_world *world) {
     calm_down(world);
+    sim_world_idle(world, sim_below(&world->random, UPKEEP_MS));
     let_stranger_in(world, world->node.sizes.disk_reserve / 2);
     sim_world_idle(world, UPKEEP_MS);
     if (sim_disk_available(&world->node.disk) < world->node.sizes.disk_reserve * 3 / 4) {

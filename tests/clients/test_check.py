@@ -1,0 +1,360 @@
+"""holdfast check and --salvage on real folders, and what serve does with the same damage."""
+
+import re
+import shutil
+import subprocess
+
+import pika
+import pytest
+
+from harness import BINARY
+from steps import KIB, MIB, bodies, drain, get, get_all, publish
+from wire import PATIENCE_S
+
+pytestmark = pytest.mark.holdfast_only
+
+CLEAN, DAMAGED, USAGE, UNFINISHED = range(4)
+BLOCK = 4096
+# From the start of a MESSAGE record.
+ENVELOPE_AT = 22
+SEGMENT = "000000000001.seg"
+MESSAGES = [b"message %03d " % number + b"." * KIB for number in range(20)]
+
+
+def head(path):
+    """All that these tests fill of a file; a segment has much more room."""
+    with path.open("rb") as file:
+        return file.read(MIB)
+
+
+def snapshot(folder):
+    return {path.name: (path.stat().st_ctime_ns, head(path)) for path in folder.iterdir()}
+
+
+def run(*arguments, prefix=()):
+    return subprocess.run(
+        [*prefix, BINARY, "check", *arguments],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_S,
+        check=False,
+    )
+
+
+def check(folder, *arguments, status):
+    """Returns all that it printed. The folder must stay as it is."""
+    before = snapshot(folder)
+    result = run(folder, *arguments)
+    assert result.returncode == status, result.stdout + result.stderr
+    assert snapshot(folder) == before
+    return result.stdout + result.stderr
+
+
+def overwrite(path, position, data):
+    with path.open("r+b") as file:
+        file.seek(position)
+        file.write(data)
+
+
+def flip(path, position):
+    overwrite(path, position, bytes([head(path)[position] ^ 1]))
+
+
+def damage_message(folder, number):
+    """Flips a bit of the body, and returns where its record starts."""
+    content = head(folder / SEGMENT)
+    body_at = content.index(MESSAGES[number])
+    flip(folder / SEGMENT, body_at + 100)
+    return content.rindex(b"\x03fan", 0, body_at) - ENVELOPE_AT
+
+
+def without(*numbers):
+    return [body for number, body in enumerate(MESSAGES) if number not in numbers]
+
+
+def fill(broker):
+    """Both queues get all of MESSAGES, and `orders` settles the first two."""
+    channel = broker.start().channel(confirm=True)
+    channel.exchange_declare("fan", "fanout", durable=True)
+    for queue in ("orders", "audit"):
+        channel.queue_declare(queue, durable=True, arguments={"owner": queue})
+        channel.queue_bind(queue, "fan")
+    publish(channel, "", *MESSAGES, exchange="fan", message_id="kept")
+    for _ in range(2):
+        channel.basic_ack(get(channel, "orders").tag)
+    # Its answer follows the acknowledgements to the disk.
+    channel.queue_declare("last", durable=True)
+    return broker
+
+
+@pytest.fixture
+def stopped(make_broker):
+    """A broker whose checkpoint covers all."""
+    broker = fill(make_broker())
+    broker.stop()
+    return broker
+
+
+@pytest.fixture
+def killed(make_broker):
+    """A broker whose journal has all that happened after the checkpoint."""
+    broker = fill(make_broker())
+    broker.kill()
+    return broker
+
+
+@pytest.fixture(params=["stopped", "killed"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def salvage(make_broker):
+    """Salvages a broker's folder. Returns the report, and a channel to a broker on the copy."""
+
+    def run_and_serve(broker, status):
+        copy = make_broker()
+        report = check(broker.data_dir, "--salvage", copy.data_dir, status=status)
+        assert "sound: faults 0" in check(copy.data_dir, status=CLEAN)
+        return report, copy.start().channel(confirm=True)
+
+    return run_and_serve
+
+
+def test_a_sound_folder_passes(either):
+    report = check(either.data_dir, status=CLEAN)
+    assert report == "sound: faults 0, queues 3, messages intact 38, lost 0\n"
+
+
+def test_a_salvage_keeps_topology_order_and_properties(either, salvage):
+    _, channel = salvage(either, CLEAN)
+    channel.queue_declare("orders", durable=True, arguments={"owner": "orders"})
+    publish(channel, "", b"new", exchange="fan")
+    *saved, new = get_all(channel, "orders")
+    assert bodies(saved) == without(0, 1)
+    assert {(d.method.redelivered, d.method.exchange, d.properties.message_id) for d in saved} == {
+        (True, "fan", "kept")
+    }
+    assert (new.body, new.method.redelivered) == (b"new", False)
+    assert drain(channel, "audit") == [*MESSAGES, b"new"]
+
+
+def test_a_salvage_stores_a_body_once_and_privately(stopped, tmp_path):
+    copy = tmp_path / "deep" / "copy"
+    check(stopped.data_dir, f"--salvage={copy}", status=CLEAN)
+    assert sum(head(path).count(MESSAGES[5]) for path in copy.iterdir()) == 1
+    assert not any(path.stat().st_mode & 0o077 for path in [copy, *copy.iterdir()])
+
+
+def test_each_damaged_message_is_named_and_costs_only_itself(either, salvage):
+    first, second = (damage_message(either.data_dir, number) for number in (1, 19))
+    assert check(either.data_dir, status=DAMAGED).splitlines() == [
+        f"fault: {SEGMENT} is damaged at byte {first}: bad record checksum",
+        f'lost: queue "audit", offset 1, at {SEGMENT} byte {first}',
+        f"fault: {SEGMENT} is damaged at byte {second}: bad record checksum",
+        f'lost: queue "orders", offset 19, at {SEGMENT} byte {second}',
+        f'lost: queue "audit", offset 19, at {SEGMENT} byte {second}',
+        'total: queue "orders": 17 intact, 1 lost',
+        'total: queue "audit": 18 intact, 2 lost',
+        "damaged: faults 2, queues 3, messages intact 35, lost 3",
+    ]
+    _, channel = salvage(either, DAMAGED)
+    assert drain(channel, "orders") == without(0, 1, 19)
+    assert drain(channel, "audit") == without(1, 19)
+
+
+def test_neighbouring_losses_are_told_apart(stopped):
+    segment = stopped.data_dir / SEGMENT
+    content = head(segment)
+    blocks = [content.index(MESSAGES[number]) // BLOCK * BLOCK for number in (7, 8)]
+    for block in blocks:
+        overwrite(segment, block + 56, bytes(2 * KIB))
+    report = check(stopped.data_dir, status=DAMAGED)
+    for number, block in zip((7, 8), blocks, strict=True):
+        assert f'"audit", offset {number}, at {SEGMENT} byte {block + 56}\n' in report
+
+
+@pytest.mark.parametrize("position", [3, 36, BLOCK + 5], ids=["magic", "base", "entry"])
+def test_a_damaged_header_loses_nothing(either, salvage, position):
+    flip(either.data_dir / SEGMENT, position)
+    where = f"{SEGMENT} is damaged at byte {position // BLOCK * BLOCK}: bad"
+    assert where in check(either.data_dir, status=DAMAGED)
+    _, channel = salvage(either, CLEAN)
+    assert drain(channel, "orders") == without(0, 1)
+
+
+@pytest.mark.parametrize("how", ["flipped", "missing", "empty"])
+def test_a_damaged_index_loses_nothing(stopped, salvage, how):
+    (index,) = stopped.data_dir.glob("*.idx")
+    if how == "flipped":
+        flip(index, 100)
+    elif how == "empty":
+        index.write_bytes(b"")
+    else:
+        index.unlink()
+    report = check(stopped.data_dir, status=DAMAGED)
+    assert index.name in report
+    assert 'unindexed: queue "orders", offsets 2 to 19 (18 messages)' in report
+    _, channel = salvage(stopped, CLEAN)
+    assert drain(channel, "audit") == MESSAGES
+
+
+def test_a_missing_segment_costs_only_its_messages(stopped, salvage):
+    publish(stopped.start().channel(confirm=True), "audit", b"later")
+    stopped.stop()
+    (stopped.data_dir / SEGMENT).unlink()
+    report, channel = salvage(stopped, DAMAGED)
+    assert f"fault: {SEGMENT} is missing" in report
+    assert 'lost: queue "audit", offsets 0 to 19 (20 messages)' in report
+    assert "unknown" not in report
+    assert drain(channel, "audit") == [b"later"]
+
+
+def test_a_cut_segment_keeps_what_is_left(either, salvage):
+    segment = either.data_dir / SEGMENT
+    content = head(segment)
+    segment.write_bytes(content[: content.index(MESSAGES[10]) // BLOCK * BLOCK])
+    report, channel = salvage(either, DAMAGED)
+    assert "the file ends early" in report
+    assert drain(channel, "audit") == MESSAGES[:10]
+
+
+@pytest.mark.parametrize("copy", [0, 1])
+def test_one_checkpoint_copy_is_enough(stopped, salvage, copy):
+    checkpoint = stopped.data_dir / "checkpoint"
+    start = copy * checkpoint.stat().st_size // 2
+    flip(checkpoint, start + 40)
+    assert f"checkpoint is damaged at byte {start}" in check(stopped.data_dir, status=DAMAGED)
+    _, channel = salvage(stopped, CLEAN)
+    assert drain(channel, "audit") == MESSAGES
+
+
+def test_without_a_checkpoint_messages_go_to_queues_named_after_their_logs(stopped, salvage):
+    publish(stopped.start().channel(confirm=True), "audit", b"later")
+    stopped.stop()
+    for name in ("checkpoint", SEGMENT):
+        (stopped.data_dir / name).unlink()
+    report, channel = salvage(stopped, DAMAGED)
+    assert "cannot be known" in report
+    assert "acknowledged messages and deleted queues may return" in report
+    (queue,) = re.findall(r'unnamed: queue "(salvaged\.\d+)"', report)
+    assert drain(channel, queue) == [b"later"]
+
+
+def test_a_lost_declaration_is_admitted_and_its_messages_are_kept(killed, salvage):
+    segment = killed.data_dir / SEGMENT
+    flip(segment, head(segment).index(b"\x06orders") + 1)
+    report, channel = salvage(killed, DAMAGED)
+    assert "how many cannot be known" in report
+    (queue,) = re.findall(r'unnamed: queue "(.*?)"', report)
+    assert drain(channel, queue) == without(0, 1)
+    assert drain(channel, "audit") == MESSAGES
+
+
+def test_names_are_escaped(own_broker):
+    channel = own_broker.channel(confirm=True)
+    channel.queue_declare("a\x1b[2Jb", durable=True)
+    publish(channel, "a\x1b[2Jb", MESSAGES[0])
+    own_broker.stop()
+    segment = own_broker.data_dir / SEGMENT
+    flip(segment, head(segment).index(MESSAGES[0]))
+    report = check(own_broker.data_dir, status=DAMAGED)
+    assert r'"a\x1b[2Jb"' in report
+    assert "\x1b" not in report
+
+
+def test_a_torn_tail_is_harmless(killed):
+    hint = (killed.data_dir / "synced").read_bytes()
+    publish(killed.start().channel(confirm=True), "audit", b"torn" * KIB)
+    killed.kill()
+    # As if the power had gone during that write.
+    (killed.data_dir / "synced").write_bytes(hint)
+    segment = max(killed.data_dir.glob("*.seg"))
+    overwrite(segment, head(segment).index(b"torn") + KIB, bytes(512))
+    report = check(killed.data_dir, status=CLEAN)
+    assert f"harmless: an unfinished write ends the journal at {segment.name} byte" in report
+    assert drain(killed.start().channel(), "audit") == MESSAGES
+
+
+def test_serve_refuses_a_damaged_journal_by_file_and_position(killed):
+    position = damage_message(killed.data_dir, 10)
+    before = snapshot(killed.data_dir)
+    assert killed.launch().wait() == 1
+    assert f"{SEGMENT} is damaged at byte {position}" in killed.stderr()
+    assert snapshot(killed.data_dir) == before
+
+
+def test_serve_never_delivers_a_damaged_cold_message(stopped):
+    position = damage_message(stopped.data_dir, 3)
+    channel = stopped.start().channel()
+    assert [get(channel, "audit", auto_ack=True).body for _ in range(3)] == MESSAGES[:3]
+    with pytest.raises(pika.exceptions.AMQPError, match="541"):
+        get(channel, "audit")
+    with pytest.raises(pika.exceptions.AMQPError, match="541"):
+        next(stopped.channel().consume("audit", inactivity_timeout=PATIENCE_S))
+    assert f"{SEGMENT} is damaged at byte {position}" in stopped.stderr()
+
+
+def test_a_failed_salvage_does_not_pass_for_a_finished_one(stopped, make_broker):
+    copy = make_broker()
+    small_files = ["sh", "-c", 'trap "" XFSZ; ulimit -f 16; exec "$@"', "sh"]
+    result = run(stopped.data_dir, "--salvage", copy.data_dir, prefix=small_files)
+    assert result.returncode == UNFINISHED
+    assert "unfinished: " in result.stdout
+    assert "checkpoint is missing" in check(copy.data_dir, status=DAMAGED)
+    assert copy.launch().wait() == 1
+
+
+def test_a_target_must_be_empty(stopped, tmp_path):
+    (tmp_path / "precious").write_text("mine")
+    assert "is not empty" in check(stopped.data_dir, "--salvage", tmp_path, status=UNFINISHED)
+    assert [path.name for path in tmp_path.iterdir()] == ["precious"]
+
+
+@pytest.mark.parametrize("target", ["link", "link/new", "link/a/b/", "link/a/../../outside"])
+def test_a_target_must_be_outside(stopped, tmp_path, target):
+    (tmp_path / "link").symlink_to(stopped.data_dir)
+    report = check(stopped.data_dir, "--salvage", f"{tmp_path}/{target}", status=UNFINISHED)
+    assert "is inside the data folder" in report or "goes up from a missing folder" in report
+
+
+@pytest.mark.parametrize("name", ["checkpoint", SEGMENT])
+def test_a_newer_format_is_refused_by_name(stopped, tmp_path, name):
+    path = stopped.data_dir / name
+    path.write_bytes(head(path).replace(b"holdfast\0\0\0\1", b"holdfast\0\0\0\2"))
+    if name != "checkpoint":
+        (stopped.data_dir / "checkpoint").unlink()
+    report = check(stopped.data_dir, "--salvage", tmp_path / "new", status=UNFINISHED)
+    assert f"{name} has data format 2, written by a newer holdfast" in report
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_folder_in_use_is_refused(own_broker):
+    result = run(own_broker.data_dir)
+    assert result.returncode == UNFINISHED
+    assert "is locked" in result.stderr
+
+
+def test_other_folders_are_refused(tmp_path):
+    assert "not a holdfast data folder" in check(tmp_path, status=UNFINISHED)
+    (tmp_path / "checkpoint").write_text("of some other program")
+    assert "not a holdfast data folder" in check(tmp_path, status=UNFINISHED)
+    assert run(tmp_path / "checkpoint").returncode == UNFINISHED
+    shutil.rmtree(tmp_path)
+    assert run(tmp_path).returncode == UNFINISHED
+    assert not tmp_path.exists()
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["a", "b"], ["a", "--salvage"], ["--salvage", "b"], ["a", "--repair"]]
+)
+def test_bad_arguments(arguments):
+    result = run(*arguments)
+    assert (result.returncode, result.stdout) == (USAGE, "")
+    assert "see holdfast check --help" in result.stderr
+
+
+def test_help():
+    result = run("--help")
+    assert result.returncode == CLEAN
+    assert "--salvage NEW_DIR" in result.stdout
