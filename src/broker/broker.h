@@ -123,8 +123,8 @@ typedef struct {
     uint64_t expired_count;  /* of those, the ones that can be restored as expired. */
 } hf_queue_info;
 
-/* HF_DONE, HF_NOT_FOUND, HF_LOCKED (which also sets `*queue`), or HF_AGAIN while it is going
- * or taking messages back. */
+/* HF_DONE, HF_NOT_FOUND, HF_LOCKED (which also sets `*queue`), or HF_AGAIN while it is going or
+ * has yet to act on its rules. */
 hf_status hf_queue_find(hf_session *session, hf_span name, hf_waiter *waiter, hf_queue **queue);
 hf_queue_info hf_queue_describe(const hf_queue *queue);
 /* A declare counts as use, and postpones the queue's expiry. */
@@ -138,8 +138,9 @@ typedef struct {
     uint64_t count;   /* Ready messages that went. */
 } hf_removal;
 
-/* HF_DONE, HF_IN_USE or HF_NOT_EMPTY. */
-hf_status hf_queue_delete(hf_queue *queue, bool if_unused, bool if_empty, hf_removal *removal);
+/* HF_DONE, HF_IN_USE, HF_NOT_EMPTY, or HF_AGAIN while its dead letters are on their way out. */
+hf_status hf_queue_delete(hf_queue *queue, bool if_unused, bool if_empty, hf_waiter *waiter,
+                          hf_removal *removal);
 /* Drops what is ready, retrying or dead, and leaves what is out with consumers. Not for streams. */
 hf_removal hf_queue_purge(hf_queue *queue);
 
