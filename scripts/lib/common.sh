@@ -47,7 +47,8 @@ need_packages() {
 
 need_build_packages() {
     need_packages gcc:gcc make:make cmake:cmake ninja:ninja-build pkg-config:pkgconf libc6-dev \
-        libinih-dev libisal-dev libmicrohttpd-dev libuv1-dev libxxhash-dev uthash-dev
+        libinih-dev libisal-dev libjansson-dev libmicrohttpd-dev libpcre2-dev libuv1-dev \
+        libxxhash-dev uthash-dev
 }
 
 # configure FOLDER [CMAKE_OPTION...]
