@@ -1,5 +1,5 @@
 # The fakes, which unit tests and fuzzers use too.
-add_library(hf_sim STATIC disk.c file.c folder.c node.c workers.c)
+add_library(hf_sim STATIC codec.c disk.c file.c folder.c node.c workers.c)
 target_link_libraries(hf_sim PUBLIC hf_broker)
 
 add_executable(simulate client.c faults.c history.c ledger.c main.c payload.c report.c scenario.c

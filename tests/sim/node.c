@@ -5,6 +5,17 @@ enum {
     TURNS_MAX = 100000
 };
 
+/* A day in 2027. */
+#define FIRST_WALL_MS 1800000000000
+
+static uint64_t monotonic_us(hf_clock *clock) {
+    return HF_CONTAINER(clock, sim_node, clock)->now_ms * 1000;
+}
+
+static uint64_t wall_us(hf_clock *clock) {
+    return sim_node_wall_ms(HF_CONTAINER(clock, sim_node, clock)) * 1000;
+}
+
 void sim_node_init(sim_node *node, uint64_t seed) {
     *node = (sim_node){
         .sizes = {.segment_size = 64 * HF_KIB,
@@ -17,6 +28,9 @@ void sim_node_init(sim_node *node, uint64_t seed) {
                   .windows_size = 64 * HF_KIB,
                   .disk_reserve = HF_MIB},
         .random = sim_random_of(seed),
+        .clock = {monotonic_us, wall_us},
+        .codec = sim_codec(),
+        .wall_offset_ms = FIRST_WALL_MS,
     };
     sim_disk_init(&node->disk, sim_next(&node->random), 256 * HF_MIB);
     sim_workers_init(&node->workers, sim_next(&node->random));
@@ -32,7 +46,8 @@ bool sim_node_open(sim_node *node, hf_error *error) {
     HF_ASSERT(node->broker == NULL);
     hf_store_options options = {&node->disk.disk, &node->workers.workers, node->sizes,
                                 sim_next(&node->random)};
-    node->broker = hf_broker_open(&options, error);
+    node->broker = hf_broker_open(&options, &node->clock, error);
+    if (node->broker != NULL) hf_broker_set_codec(node->broker, HF_ENCODING_AMQP, &node->codec);
     node->due_ms = node->now_ms;
     HF_ASSERT(node->workers.tasks.count == 0);
     return node->broker != NULL;
@@ -63,6 +78,7 @@ void sim_node_pass(sim_node *node, uint64_t duration_ms) {
         node->now_ms = node->due_ms;
     }
     node->now_ms = end_ms;
+    hf_broker_read_clock(node->broker);
 }
 
 void sim_node_stop(sim_node *node) {
