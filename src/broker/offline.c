@@ -4,23 +4,36 @@
 #include <stdio.h>
 
 #include "broker/queue.h"
+#include "broker/timers.h"
 
 hf_store *hf_broker_store(const hf_broker *broker) {
     return broker->store;
 }
 
-bool hf_broker_adopt_log(hf_broker *broker, uint64_t id) {
+bool hf_broker_adopt_log(hf_broker *broker, uint64_t log_id) {
+    uint64_t id = log_id >> 8;
     char name[64];
     snprintf(name, sizeof name, "salvaged.%" PRIu64, id);
     for (unsigned n = 2; hf_queue_by_name(&broker->vhost, hf_span_of(name)) != NULL; n++) {
         snprintf(name, sizeof name, "salvaged.%" PRIu64 ".%u", id, n);
     }
     hf_queue_spec spec = {.name = hf_span_of(name), .durable = true};
-    return hf_queue_restore(broker, id, &spec);
+    return hf_queue_restore(broker, id, &spec) &&
+           broker->machine.adopt(&broker->machine, log_id) != NULL;
 }
 
-hf_span hf_broker_log_name(const hf_message_log *log) {
-    return hf_queue_describe(log->owner).spec.name;
+size_t hf_broker_queue_count(const hf_broker *broker) {
+    return hf_map_count(&broker->vhost.queues);
+}
+
+hf_log_owner hf_broker_log_owner(const hf_message_log *log) {
+    const hf_queue *queue = ((const hf_cursor *)log->owner)->queue;
+    return (hf_log_owner){queue->spec.name, hf_exchange_by_id(queue->broker, queue->id) != NULL,
+                          (uint8_t)log->id};
+}
+
+void hf_broker_restore_timers(const hf_message_log *log, uint64_t offset, const hf_stored *stored) {
+    hf_timers_restore(log->owner, offset, stored);
 }
 
 void hf_broker_assume_delivered(hf_broker *broker) {

@@ -11,6 +11,16 @@ hf_store *hf_broker_store(const hf_broker *broker);
 /* Gives a log whose declaration is lost the durable queue `salvaged.ID`. False for an id that no
  * queue can have. */
 bool hf_broker_adopt_log(hf_broker *broker, uint64_t id);
-hf_span hf_broker_log_name(const hf_message_log *log);
+size_t hf_broker_queue_count(const hf_broker *broker);
+
+typedef struct {
+    hf_span name;
+    bool is_exchange; /* The log has its delayed messages. */
+    uint8_t priority;
+} hf_log_owner;
+
+hf_log_owner hf_broker_log_owner(const hf_message_log *log);
+/* Adds to the store the timers and labels that a live message needs. */
+void hf_broker_restore_timers(const hf_message_log *log, uint64_t offset, const hf_stored *stored);
 /* Every message counts as delivered before. */
 void hf_broker_assume_delivered(hf_broker *broker);

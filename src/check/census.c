@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "broker/offline.h"
 #include "check/indexes.h"
 
 typedef struct {
@@ -26,7 +27,7 @@ typedef struct {
     hf_clone *clone;
     hf_map tallies;
     HF_VEC(hole) holes;
-    HF_VEC(hf_position) live; /* Of the message at hand. */
+    HF_VEC(hf_placement) live; /* Of the message at hand. */
     uint64_t next_handle;
 } census;
 
@@ -58,7 +59,7 @@ static uint64_t lose_by_index(census *self, tally *of, hf_range offsets) {
         more = check_indexes_locate(&self->indexes, of->log, (hf_range){run.end, offsets.end},
                                     CHECK_BATCH_ROWS, &rows, &ignored);
         for (size_t i = 0; i < rows.count; i++, run.end++) {
-            size_t holder = hole_with(self, at, rows.items[i].handle);
+            size_t holder = hole_with(self, at, rows.items[i].at.handle);
             if (holder != at && run.first < run.end) {
                 lose(self, of, run, at, at);
                 run.first = run.end;
@@ -112,12 +113,16 @@ static bool count_message(census *self, const hf_stored *stored, hf_error *error
     if (stored->handle < self->next_handle) return true;
     self->next_handle = stored->handle + 1;
     self->live.count = 0;
-    for (hf_reader positions = hf_reader_of(stored->positions); positions.left > 0;) {
-        hf_row row = {hf_read_position(&positions), stored->handle, stored->message_size};
-        tally *of = reach(self, row.key);
+    for (hf_reader placements = hf_reader_of(stored->placements); placements.left > 0;) {
+        hf_placement next = hf_read_placement(&placements);
+        tally *of = reach(self, next.position);
         if (of == NULL) continue;
-        HF_VEC_PUSH(self->live, row.key);
-        if (row.handle < self->survey->indexed_end) check_expect_row(&of->rows, &row);
+        HF_VEC_PUSH(self->live, next);
+        if (self->clone != NULL) hf_broker_restore_timers(of->log, next.position.offset, stored);
+        if (stored->handle >= self->survey->indexed_end) continue;
+        uint64_t bytes_end = of->rows.bytes_end + stored->message.body.size;
+        hf_row row = {next.position, hf_location_of(stored, next.label, bytes_end)};
+        check_expect_row(&of->rows, &row);
     }
     return self->clone == NULL || self->live.count == 0 ||
            hf_clone_add(self->clone, stored, self->live.items, self->live.count, error);
@@ -125,9 +130,9 @@ static bool count_message(census *self, const hf_stored *stored, hf_error *error
 
 static void count_hole(census *self, const hf_finding *found) {
     check_place place = {found->file, found->position};
-    if (found->positions.size == 0) HF_VEC_PUSH(self->holes, (hole){place, found->first_handle});
-    for (hf_reader positions = hf_reader_of(found->positions); positions.left > 0;) {
-        hf_position at = hf_read_position(&positions);
+    if (found->placements.size == 0) HF_VEC_PUSH(self->holes, (hole){place, found->first_handle});
+    for (hf_reader placements = hf_reader_of(found->placements); placements.left > 0;) {
+        hf_position at = hf_read_placement(&placements).position;
         tally *of = reach(self, at);
         if (of == NULL) continue;
         hf_range offsets = {at.offset, at.offset + 1};

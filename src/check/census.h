@@ -5,6 +5,6 @@
 #include "store/clone.h"
 
 /* Reports each fault in a data file or an index, and what it costs. Releases the lost messages from
- * their logs, and adds the others to `clone` unless that is NULL. */
+ * their logs, and adds the others, with their timers, to `clone` unless that is NULL. */
 bool check_census(hf_survey *survey, hf_disk *disk, check_report *report, hf_clone *clone,
                   hf_error *error);

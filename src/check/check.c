@@ -145,8 +145,9 @@ static int run(const arguments *parsed) {
         fprintf(stderr, "holdfast check %s: %s\n", parsed->folder, error.text);
         return EXIT_UNFINISHED;
     }
-    bool clean = parsed->target == NULL ? report.fault_count == 0
-                                        : report.lost_count == 0 && !report.uncertain;
+    bool clean = parsed->target == NULL
+                     ? report.fault_count == 0
+                     : report.lost_count == 0 && !report.uncertain && !report.ids_lost;
     return clean ? EXIT_CLEAN : EXIT_DAMAGED;
 }
 

@@ -3,8 +3,17 @@
 #include <inttypes.h>
 
 void check_expect_row(check_expected_rows *expected, const hf_row *row) {
+    /* A sum of bytes means something only against that of the offset before. */
+    bool follows = expected->end > 0 && row->key.offset == expected->end;
+    const hf_location *at = &row->at;
+    uint64_t step = follows ? at->bytes_end - expected->bytes_end : 0;
+    const uint64_t fields[] = {row->key.offset, at->handle, at->size, at->body_size,
+                               at->time_ms,     at->label,  step};
+    for (size_t i = 0; i < HF_COUNT(fields); i++) {
+        expected->digest = hf_mix(expected->digest ^ fields[i]);
+    }
     expected->end = row->key.offset + 1;
-    expected->digest += hf_mix(row->key.offset ^ hf_mix(row->handle ^ hf_mix(row->size)));
+    expected->bytes_end = at->bytes_end;
 }
 
 bool check_indexes_locate(const check_indexes *indexes, const hf_message_log *log, hf_range offsets,
@@ -23,8 +32,10 @@ bool check_indexes_locate(const check_indexes *indexes, const hf_message_log *lo
     return ok;
 }
 
-static void tell_damage(check_indexes *indexes, const hf_error *damage) {
-    indexes->damaged = true;
+static void tell_damage(check_indexes *indexes, hf_table table, const hf_error *damage) {
+    indexes->damaged |= table == HF_TABLE_OFFSETS;
+    indexes->report->timers_damaged |= table == HF_TABLE_TIMERS || table == HF_TABLE_LABELS;
+    indexes->report->ids_lost |= table == HF_TABLE_IDS;
     check_report_fault(indexes->report, damage);
 }
 
@@ -34,9 +45,8 @@ static bool check_blocks(check_indexes *indexes, hf_index_cursor *cursor, hf_err
     for (uint64_t number = 0; number < cursor->index.block_count; number++) {
         bool sound = hf_index_load_block(cursor, number, error);
         if (!sound && error->code != HF_ERR_DAMAGED) return false;
-        if (!sound && last_was_sound) tell_damage(indexes, error);
-        /* The cursor stays behind when the block is not even there. */
-        if (cursor->file.disk == NULL || cursor->block_number != number) break;
+        if (!sound && last_was_sound) tell_damage(indexes, cursor->index.table, error);
+        if (hf_index_block_is_absent(cursor, number)) break;
         last_was_sound = sound;
     }
     return true;
@@ -67,7 +77,7 @@ void check_indexes_rows(check_indexes *indexes, const hf_message_log *log,
         free(rows.items);
         batch = ok ? hf_min(2 * batch, CHECK_BATCH_ROWS) : 1;
         if (ok) continue;
-        if (!indexes->damaged) tell_damage(indexes, &error);
+        if (!indexes->damaged) tell_damage(indexes, HF_TABLE_OFFSETS, &error);
         uint64_t failed = hf_ranges_next(&log->live, found.end).first;
         hf_ranges_add(&unindexed, (hf_range){failed, failed + 1});
         found.end = failed + 1;
@@ -76,7 +86,7 @@ void check_indexes_rows(check_indexes *indexes, const hf_message_log *log,
     if (unindexed.size == 0 && found.digest != expected.digest) {
         hf_error_set(&error, HF_ERR_DAMAGED,
                      "the indexes of log %" PRIu64 " point at the wrong messages", log->id);
-        tell_damage(indexes, &error);
+        tell_damage(indexes, HF_TABLE_OFFSETS, &error);
     }
     hf_ranges_clear(&unindexed);
 }

@@ -1,5 +1,5 @@
-/* indexes.h: verifies the indexes: each block, and that a reader would find each intact message.
- * Blocks. */
+/* indexes.h: verifies the indexes: each block of every table, and that a reader would find each
+ * intact message. Blocks. */
 #pragma once
 
 #include "check/report.h"
@@ -10,12 +10,13 @@ typedef struct {
     hf_disk *disk;
     const hf_catalog *catalog;
     check_report *report;
-    bool damaged;
+    bool damaged; /* One of HF_TABLE_OFFSETS is. */
 } check_indexes;
 
 /* One log's rows as the data files have them, in constant memory. Starts zeroed. */
 typedef struct {
     uint64_t end, digest;
+    uint64_t bytes_end; /* Of the last row. */
 } check_expected_rows;
 
 /* Offsets must ascend. */

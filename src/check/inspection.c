@@ -25,11 +25,20 @@ bool check_inspection_start(check_inspection *inspection, hf_disk *disk, hf_stor
     return hf_survey_run(&inspection->survey, error);
 }
 
+static bool copy_ids(const hf_catalog *catalog, hf_clone *clone, hf_error *error) {
+    for (size_t i = 0; i < catalog->indexes.count; i++) {
+        const hf_index *index = &catalog->indexes.items[i];
+        if (index->table == HF_TABLE_IDS && !hf_clone_add_ids(clone, index, error)) return false;
+    }
+    return true;
+}
+
 static bool salvage(check_inspection *inspection, hf_disk *target, hf_error *error) {
     /* The records of deliveries may be among what is lost. */
     hf_broker_assume_delivered(inspection->broker);
     hf_clone clone = {.store = inspection->survey.store, .disk = target};
     bool ok = hf_clone_start(&clone, error) &&
+              copy_ids(inspection->survey.catalog, &clone, error) &&
               check_census(&inspection->survey, &inspection->source.disk, &inspection->report,
                            &clone, error) &&
               hf_clone_finish(&clone, error);
@@ -41,7 +50,9 @@ bool check_inspection_finish(check_inspection *inspection, hf_disk *target, hf_e
     bool ok = target != NULL ? salvage(inspection, target, error)
                              : check_census(&inspection->survey, &inspection->source.disk,
                                             &inspection->report, NULL, error);
-    if (ok) check_report_end(&inspection->report, &inspection->survey);
+    if (ok)
+        check_report_end(&inspection->report, &inspection->survey,
+                         hf_broker_queue_count(inspection->broker));
     return ok;
 }
 

@@ -5,9 +5,11 @@
 #include "broker/offline.h"
 
 static void start_line(check_report *report, const char *label, const hf_message_log *log) {
+    hf_log_owner owner = hf_broker_log_owner(log);
     char name[HF_ESCAPED_SIZE(UINT8_MAX)];
-    hf_escape(hf_broker_log_name(log), name, sizeof name);
-    fprintf(report->out, "%s: queue \"%s\"", label, name);
+    hf_escape(owner.name, name, sizeof name);
+    fprintf(report->out, "%s: %s \"%s\"", label, owner.is_exchange ? "exchange" : "queue", name);
+    if (owner.priority > 0) fprintf(report->out, ", priority %u", owner.priority);
 }
 
 static void print_offsets(check_report *report, hf_range offsets) {
@@ -60,11 +62,19 @@ void check_report_queue(check_report *report, const hf_message_log *log, uint64_
     fprintf(report->out, ": %" PRIu64 " intact, %" PRIu64 " lost\n", log->live.size, lost_count);
 }
 
-void check_report_end(check_report *report, const hf_survey *survey) {
+void check_report_end(check_report *report, const hf_survey *survey, size_t queue_count) {
     if (survey->torn_at != 0) {
         print_place(report, "harmless: an unfinished write ends the journal at ",
                     (check_place){survey->torn_file, survey->torn_at});
         fputs("; the next start cuts it\n", report->out);
+    }
+    if (report->timers_damaged) {
+        fputs("timers: some may never fire in this folder; a salvage sets them all anew\n",
+              report->out);
+    }
+    if (report->ids_lost || survey->checkpoint_lost) {
+        fputs("ids: deduplication ids may be lost, so a resent message may be stored twice\n",
+              report->out);
     }
     report->uncertain = survey->records_lost;
     if (survey->checkpoint_lost) {
@@ -80,7 +90,7 @@ void check_report_end(check_report *report, const hf_survey *survey) {
     }
     fprintf(report->out,
             "%s: faults %" PRIu64 ", queues %zu, messages intact %" PRIu64 ", lost %" PRIu64 "%s\n",
-            report->fault_count == 0 ? "sound" : "damaged", report->fault_count,
-            hf_map_count(&survey->logs->by_id), report->intact_count, report->lost_count,
+            report->fault_count == 0 ? "sound" : "damaged", report->fault_count, queue_count,
+            report->intact_count, report->lost_count,
             report->uncertain ? " and an unknown number more" : "");
 }

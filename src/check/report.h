@@ -11,6 +11,7 @@ typedef struct {
     FILE *out;
     uint64_t fault_count, intact_count, lost_count;
     bool uncertain; /* More may be lost than was counted. */
+    bool timers_damaged, ids_lost;
 } check_report;
 
 typedef struct {
@@ -27,4 +28,4 @@ void check_report_adopted(check_report *report, const hf_message_log *log);
 /* What is live in the log is intact. */
 void check_report_queue(check_report *report, const hf_message_log *log, uint64_t lost_count);
 /* Says what the survey could not know, and gives the totals. */
-void check_report_end(check_report *report, const hf_survey *survey);
+void check_report_end(check_report *report, const hf_survey *survey, size_t queue_count);

@@ -141,7 +141,8 @@ static int compare_bases(const void *a, const void *b) {
 
 bool hf_discover_files(hf_survey *survey, const hf_file_ids *present, hf_error *error) {
     hf_store *store = survey->store;
-    uint64_t listed = last_file(store) == NULL ? 0 : last_file(store)->id.number;
+    const hf_catalog *catalog = &store->catalog;
+    uint64_t listed = catalog->files.count == 0 ? 0 : last_file(store)->id.number;
     for (size_t i = 0; i < present->count; i++) {
         hf_file_id id = present->items[i];
         if (id.kind == HF_FILE_SEGMENT && id.number > listed &&
@@ -155,9 +156,8 @@ bool hf_discover_files(hf_survey *survey, const hf_file_ids *present, hf_error *
         hf_file_id id = present->items[i];
         if (id.kind == HF_FILE_PACK && !add_pack(store, id, error)) return false;
     }
-    if (store->catalog.files.count > 0) {
-        qsort(store->catalog.files.items, store->catalog.files.count, sizeof(hf_data_file),
-              compare_bases);
+    if (catalog->files.items != NULL) {
+        qsort(catalog->files.items, catalog->files.count, sizeof(hf_data_file), compare_bases);
     }
     return true;
 }

@@ -48,6 +48,10 @@ bool hf_index_seek(hf_index_cursor *cursor, hf_key key, hf_error *error);
 bool hf_index_next(hf_index_cursor *cursor, hf_error *error);
 /* Reads one block and checks it, for a caller that goes through them all and seeks nothing. */
 bool hf_index_load_block(hf_index_cursor *cursor, uint64_t number, hf_error *error);
+/* After that has failed: whether the file is missing, or ends before the block. */
+static inline bool hf_index_block_is_absent(const hf_index_cursor *cursor, uint64_t number) {
+    return cursor->file.disk == NULL || cursor->block_number != number;
+}
 
 /* Several indexes of one table, read as one. */
 typedef struct {

@@ -51,11 +51,8 @@ void hf_logs_remove(hf_logs *logs, hf_message_log *log) {
 
 const hf_location *hf_logs_append(hf_logs *logs, hf_message_log *log, const hf_stored *stored,
                                   uint64_t label) {
-    size_t body_size = stored->message.body.size;
-    log->bytes_end += body_size;
-    HF_VEC_PUSH(log->recent,
-                (hf_location){stored->handle, (uint32_t)stored->message_size, (uint32_t)body_size,
-                              stored->time_ms, label, log->bytes_end});
+    log->bytes_end += stored->message.body.size;
+    HF_VEC_PUSH(log->recent, hf_location_of(stored, label, log->bytes_end));
     hf_ranges_add(&log->live, (hf_range){log->end, log->end + 1});
     log->end++;
     log->next = hf_max(log->next, log->end);

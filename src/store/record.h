@@ -68,7 +68,7 @@ static inline bool hf_record_next(hf_reader *records, hf_record *record) {
     const uint8_t *head = records->next;
     size_t size = hf_record_size(head);
     if (size > hf_min(records->left, HF_RECORD_SIZE_MAX)) return false;
-    hf_span whole = hf_read_span(records, size);
+    hf_span whole = {head, hf_read_span(records, size).size};
     *record = (hf_record){head[8], {head + HF_RECORD_HEAD_SIZE, size - HF_RECORD_HEAD_SIZE}, whole};
     return true;
 }

@@ -52,6 +52,16 @@ typedef struct {
     uint64_t bytes_end; /* The sizes of the log's bodies up to and including this one. */
 } hf_location;
 
+static inline hf_location hf_location_of(const hf_stored *stored, uint64_t label,
+                                         uint64_t bytes_end) {
+    return (hf_location){stored->handle,
+                         (uint32_t)stored->message_size,
+                         (uint32_t)stored->message.body.size,
+                         stored->time_ms,
+                         label,
+                         bytes_end};
+}
+
 /* A row of HF_TABLE_OFFSETS. */
 typedef struct {
     hf_position key;

@@ -4,6 +4,11 @@
 #include "store/snapshot.h"
 #include "store/state.h"
 
+/* In checkpoints' worth of rows. */
+enum {
+    IDS_KEPT_MAX = 8
+};
+
 typedef struct {
     hf_survey *survey;
     uint64_t next_handle;
@@ -19,10 +24,13 @@ static void senseless(hf_survey *survey, const char *name, uint64_t position) {
 }
 
 /* False when something must have been lost before it. */
-static bool place(hf_survey *survey, hf_position at) {
+static bool place(hf_survey *survey, const hf_stored *stored, hf_placement placement) {
     hf_store *store = survey->store;
-    bool known = hf_logs_find(&store->logs, at.log) != NULL;
-    if (at.offset >= INT64_MAX || (!known && !survey->adopt(survey, at.log))) return false;
+    hf_position at = placement.position;
+    if (at.offset >= INT64_MAX) return false;
+    bool known = hf_logs_find(&store->logs, at.log) != NULL ||
+                 store->machine->adopt(store->machine, at.log) != NULL;
+    if (!known && !survey->adopt(survey, at.log)) return false;
     hf_message_log *log = hf_logs_find(&store->logs, at.log);
     if (at.offset < log->end) return false;
     bool follows = known && at.offset == log->end;
@@ -31,14 +39,16 @@ static bool place(hf_survey *survey, hf_position at) {
     hf_ranges_add(&log->live, added);
     store->logs.live_count += added.end - added.first;
     log->next = log->end = added.end;
-    store->machine->appended(store->machine, log);
+    log->bytes_next = log->bytes_end += stored->message.body.size;
+    hf_location location = hf_location_of(stored, placement.label, log->bytes_end);
+    store->machine->appended(store->machine, log, &location);
     return follows;
 }
 
-static bool place_all(hf_survey *survey, hf_span positions) {
+static bool place_all(hf_survey *survey, const hf_stored *stored) {
     bool follows = true;
-    for (hf_reader reader = hf_reader_of(positions); reader.left > 0;) {
-        follows &= place(survey, hf_read_position(&reader));
+    for (hf_reader reader = hf_reader_of(stored->placements); reader.left > 0;) {
+        follows &= place(survey, stored, hf_read_placement(&reader));
     }
     return follows;
 }
@@ -47,6 +57,19 @@ static bool pass_entry(hf_journal_mark *mark, const hf_entry_header *entry) {
     bool follows = entry->address != mark->address || entry->index == mark->index + 1;
     *mark = (hf_journal_mark){entry->address + hf_entry_size(entry), entry->term, entry->index};
     return follows;
+}
+
+/* Timers and labels follow from the messages. Ids do not, and with no checkpoint to bound their
+ * number the older ones give way. */
+static void shed_rows(hf_survey *survey) {
+    hf_store *store = survey->store;
+    hf_memtable_clear(&store->tables[HF_TABLE_TIMERS].newest);
+    hf_memtable_clear(&store->tables[HF_TABLE_LABELS].newest);
+    hf_keys *ids = &store->tables[HF_TABLE_IDS].newest.rows;
+    size_t kept = IDS_KEPT_MAX / 2 * store->sizes.checkpoint_rows;
+    if (!survey->checkpoint_lost || ids->count <= 2 * kept) return;
+    memmove(ids->items, ids->items + ids->count - kept, kept * sizeof *ids->items);
+    ids->count = kept;
 }
 
 static bool apply(void *context, const hf_finding *found, hf_error *error) {
@@ -61,15 +84,16 @@ static bool apply(void *context, const hf_finding *found, hf_error *error) {
         follows = machine->apply(machine, found->record->type, found->record->payload);
     } else if (found->kind == HF_FOUND_MESSAGE && found->stored->handle >= self->next_handle) {
         self->next_handle = found->stored->handle + 1;
-        follows = place_all(survey, found->stored->positions);
+        follows = place_all(survey, found->stored);
     } else if (found->kind == HF_FOUND_HOLE) {
-        survey->records_lost |= found->positions.size == 0;
-        follows = place_all(survey, found->positions);
+        survey->records_lost |= found->placements.size == 0;
+        follows = place_all(survey, &(hf_stored){.placements = found->placements});
     }
     if (!follows) {
         hf_file_name name = hf_file_name_of(found->file);
         senseless(survey, name.text, found->position);
     }
+    shed_rows(survey);
     return true;
 }
 
@@ -98,7 +122,7 @@ static void restore_machine(hf_survey *survey, hf_span records) {
     }
     HF_MAP_EACH (entry, &store->logs.by_id) {
         hf_message_log *log = HF_CONTAINER(entry, hf_message_log, entry);
-        if (log->owner != NULL) continue;
+        if (log->owner != NULL || store->machine->adopt(store->machine, log->id) != NULL) continue;
         sound = false;
         if (!survey->adopt(survey, log->id)) hf_store_remove_log(store, log);
     }

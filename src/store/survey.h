@@ -1,5 +1,6 @@
 /* survey.h: recovery for a folder that may be damaged. It writes nothing, goes on after a fault,
- * and keeps no message's location, so the store it fills cannot serve. Blocks. */
+ * and of all rows keeps only the ids after the checkpoint, so the store it fills cannot serve.
+ * Blocks. */
 #pragma once
 
 #include "store/store.h"
@@ -11,7 +12,7 @@ struct hf_survey {
     hf_store *store; /* Just created. */
     /* Told all faults but those that a walk of the catalog's files finds. */
     void (*fault)(hf_survey *survey, const hf_error *damage);
-    /* Makes the machine open a log that it does not know, unless it cannot. */
+    /* Makes the machine open a log whose owner it does not know, unless it cannot. */
     bool (*adopt)(hf_survey *survey, uint64_t log);
 
     /* Live is what should be there, whether or not it is. No file's end is open. */

@@ -141,8 +141,9 @@ static uint64_t pass_bad_record(walk *self, uint64_t from, uint64_t position) {
     if (next == 0) {
         next = next_message(self, position + 1);
     } else if (intact_at(self, next, &append) && append.type == HF_RECORD_APPEND &&
-               append.payload.size % HF_POSITION_SIZE == 0) {
-        hole.positions = append.payload;
+               append.payload.size % HF_PLACEMENT_SIZE == HF_APPEND_HEAD_SIZE) {
+        hole.placements = (hf_span){append.payload.data + HF_APPEND_HEAD_SIZE,
+                                    append.payload.size - HF_APPEND_HEAD_SIZE};
         next += append.whole.size;
     }
     tell_damage(self, hole, "bad record checksum");

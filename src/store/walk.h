@@ -24,7 +24,7 @@ typedef struct {
     const hf_record *record;
     const hf_error *damage;
     uint64_t first_handle; /* No message in the hole has a lower one. */
-    hf_span positions;     /* When the hole is one message whose APPEND is intact; else empty. */
+    hf_span placements;    /* When the hole is one message whose APPEND is intact; else empty. */
 } hf_finding;
 
 /* Ends the walk by filling `error` and returning false. */
