@@ -2,10 +2,16 @@
  * name, values and subjects. The argument `x-NAME` is `NAME` in a policy. */
 #pragma once
 
+#include "base/error.h"
 #include "broker/codec.h"
 
 #define HF_NEVER UINT64_MAX
 #define HF_UNLIMITED UINT64_MAX
+#define HF_YEAR_MS (UINT64_C(365) * 24 * 60 * 60 * 1000)
+/* No time in the rules is longer, so adding one to the clock is safe. */
+#define HF_DURATION_MAX_MS (1000 * HF_YEAR_MS)
+/* RabbitMQ's bound on a time to live and on a queue's expiry. */
+#define HF_TTL_MAX_MS (10 * HF_YEAR_MS)
 
 typedef enum {
     HF_ON_CLASSIC = 1 << 0,
@@ -54,3 +60,42 @@ hf_subject hf_queue_type_of(hf_span arguments);
 
 /* Both are attributes. A value that would not pass the checks counts as absent. */
 hf_rules hf_rules_resolve(hf_subject subject, hf_span arguments, hf_span policy);
+
+/* False, with HF_ERR_INVALID, for an empty definition, an unknown key or a bad value. */
+bool hf_rules_check_policy(hf_span definition, hf_error *error);
+
+typedef enum {
+    HF_FLAW_NONE,
+    HF_FLAW_SUBJECT, /* It is for another type of queue. */
+    HF_FLAW_NOT_BUILT,
+    HF_FLAW_NOT_INTEGER,
+    HF_FLAW_KIND, /* Of the wrong kind, where more than an integer would do. */
+    HF_FLAW_TOO_SMALL,
+    HF_FLAW_TOO_LARGE,
+    HF_FLAW_VALUE,
+    HF_FLAW_ALONE,    /* It needs `other`. */
+    HF_FLAW_CONFLICT, /* It cannot go with `other`, or not with that value of it. */
+} hf_flaw;
+
+typedef struct {
+    hf_flaw flaw;
+    const char *name, *other;
+    hf_attribute given;
+} hf_objection;
+
+/* The first objection to a known argument, if any. Unknown ones are stored and have no effect. */
+hf_objection hf_rules_check_arguments(hf_subject subject, hf_span arguments);
+
+/* An absent argument reads as its default, or as void. */
+typedef struct {
+    const char *name; /* NULL when there is no difference. */
+    hf_attribute received, current;
+} hf_difference;
+
+/* The first argument that a redeclare had to repeat and did not. */
+hf_difference hf_rules_compare(hf_subject subject, hf_span received, hf_span current);
+
+/* Reads a number and a unit out of Y M D h m s. */
+bool hf_age_parse(hf_span text, uint64_t *age_ms);
+/* Reads digits and nothing else. What is too large gives UINT64_MAX. */
+bool hf_decimal_parse(hf_span text, uint64_t *number);
