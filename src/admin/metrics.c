@@ -1,6 +1,9 @@
-#include "admin/metrics.h"
-
+/* metrics.c: what monitoring asks for: readiness, and counters in Prometheus's text format. */
 #include <inttypes.h>
+
+#include "admin/resources.h"
+
+#define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
 static const char *const drop_reasons[] = {
     [HF_DROP_UNROUTABLE] = "unroutable",
@@ -8,6 +11,14 @@ static const char *const drop_reasons[] = {
     [HF_DROP_PURGED] = "purged",
     [HF_DROP_QUEUE_DELETED] = "queue_deleted",
     [HF_DROP_REPLY_UNDELIVERABLE] = "reply_undeliverable",
+    [HF_DROP_EXPIRED] = "expired",
+    [HF_DROP_OVERFLOW] = "overflow",
+    [HF_DROP_REFUSED] = "refused",
+    [HF_DROP_DUPLICATE] = "duplicate",
+    [HF_DROP_CYCLE] = "cycle",
+    [HF_DROP_RETENTION] = "retention",
+    [HF_DROP_SKIPPED] = "skipped",
+    [HF_DROP_CANCELLED] = "cancelled",
 };
 _Static_assert(HF_COUNT(drop_reasons) == HF_DROP_REASON_COUNT, "each drop reason needs a label");
 
@@ -18,7 +29,7 @@ static void describe(hf_buf *out, const char *name, const char *help) {
     hf_buf_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
-void admin_write_metrics(const hf_stats *stats, hf_buf *out) {
+static void write_metrics(const hf_stats *stats, hf_buf *out) {
     const struct {
         const char *name;
         uint64_t value;
@@ -27,6 +38,10 @@ void admin_write_metrics(const hf_stats *stats, hf_buf *out) {
         {"holdfast_messages_published_total", stats->published, "Messages published."},
         {"holdfast_messages_delivered_total", stats->delivered, "Deliveries, repeats included."},
         {"holdfast_messages_acknowledged_total", stats->accepted, "Messages acknowledged."},
+        {"holdfast_messages_dead_lettered_total", stats->dead_lettered, "Dead letters moved."},
+        {"holdfast_messages_parked_total", stats->parked, "Messages moved to a parking queue."},
+        {"holdfast_messages_delayed", stats->delayed_count, "Messages waiting out a delay."},
+        {"holdfast_messages_dead", stats->dead_count, "Dead letters waiting for their target."},
         {"holdfast_messages_ready", stats->ready_count, "Messages waiting for a consumer."},
         {"holdfast_messages_stored", stats->stored_count, "Messages ready or out with consumers."},
         {"holdfast_connections", stats->session_count, "Clients that are logged in."},
@@ -51,4 +66,14 @@ void admin_write_metrics(const hf_stats *stats, hf_buf *out) {
         hf_buf_printf(out, "%s{reason=\"%s\"} %" PRIu64 "\n", dropped, drop_reasons[i],
                       stats->dropped[i]);
     }
+}
+
+void admin_get_metrics(admin_request *request) {
+    const hf_stats stats = hf_broker_stats(request->broker);
+    write_metrics(&stats, admin_answer_text(request, METRICS_TYPE));
+}
+
+/* Like every handler, it runs only while the broker serves. */
+void admin_get_ready(admin_request *request) {
+    admin_answer_json(request, json_pack("{s:s}", "status", "ok"));
 }

@@ -1,71 +1,154 @@
 #include "admin/routes.h"
 
-#include "admin/metrics.h"
+#include <stdio.h>
 
-#define JSON "application/json"
+#include "admin/guards.h"
+#include "admin/json.h"
+#include "admin/resources.h"
 
-/* In the form of RabbitMQ's management API. The texts are ours, and need no escaping. */
-static void refuse(admin_response *response, unsigned status, const char *error,
-                   const char *reason) {
-    response->status = status;
-    response->content_type = JSON;
-    hf_buf_printf(&response->body, "{\"error\":\"%s\",\"reason\":\"%s\"}", error, reason);
-}
-
-static void get_ready(const admin_request *request, admin_response *response) {
-    (void)request;
-    hf_buf_add(&response->body, hf_span_of("{\"status\":\"ok\"}"));
-}
-
-static void get_metrics(const admin_request *request, admin_response *response) {
-    const hf_stats stats = hf_broker_stats(request->broker);
-    admin_write_metrics(&stats, &response->body);
-}
+typedef enum {
+    ANYONE,
+    USER,
+    USER_IN_VHOST, /* The handler gets a session: on the path's virtual host, or else on `/`. */
+} audience;
 
 typedef struct {
-    const char *method, *path;
-    bool needs_login;
-    const char *content_type;
-    /* Runs only while the broker serves. The status is 200 unless it sets another. */
-    void (*handle)(const admin_request *request, admin_response *response);
+    const char *method;
+    const char *path; /* The segments `{vhost}` and `*` stand for any. */
+    audience audience;
+    admin_handler *handler;
 } route;
 
 static const route routes[] = {
-    {"GET", "/ready", false, JSON, get_ready},
-    {"GET", "/metrics", true, ADMIN_METRICS_TYPE, get_metrics},
+    {"GET", "/ready", ANYONE, admin_get_ready},
+    {"GET", "/metrics", USER, admin_get_metrics},
+    {"GET", "/api/policies", USER_IN_VHOST, admin_list_policies},
+    {"GET", "/api/policies/{vhost}", USER_IN_VHOST, admin_list_policies},
+    {"GET", "/api/policies/{vhost}/*", USER_IN_VHOST, admin_get_policy},
+    {"PUT", "/api/policies/{vhost}/*", USER_IN_VHOST, admin_put_policy},
+    {"DELETE", "/api/policies/{vhost}/*", USER_IN_VHOST, admin_delete_policy},
+    {"GET", "/api/queues/{vhost}/*", USER_IN_VHOST, admin_get_queue},
+    {"POST", "/api/queues/{vhost}/*/rewind", USER_IN_VHOST, admin_rewind_queue},
+    {"POST", "/api/queues/{vhost}/*/skip", USER_IN_VHOST, admin_skip_queue},
+    {"POST", "/api/queues/{vhost}/*/restore-expired", USER_IN_VHOST, admin_restore_expired},
+    {"GET", "/api/exchanges/{vhost}/*/delayed", USER_IN_VHOST, admin_list_delayed},
+    {"DELETE", "/api/exchanges/{vhost}/*/delayed/*", USER_IN_VHOST, admin_cancel_delayed},
 };
 
-static void follow(const route *found, const admin_request *request, admin_response *response) {
-    if (request->broker == NULL) {
-        refuse(response, 503, "service_unavailable", "The node is recovering or stopping");
-    } else if (found->needs_login && !request->logged_in) {
-        refuse(response, 401, "not_authorized", "Not_Authorized");
-        response->header_name = "WWW-Authenticate";
-        response->header_value = "Basic realm=\"holdfast\"";
-    } else {
-        response->status = 200;
-        response->content_type = found->content_type;
-        found->handle(request, response);
-    }
-}
+/* ---- Finding the route ---- */
 
-void admin_route(const admin_request *request, admin_response *response) {
-    /* The HTTP library leaves out the body for HEAD. */
-    const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
-    const route *same_path = NULL;
-    for (size_t i = 0; i < HF_COUNT(routes); i++) {
-        if (strcmp(routes[i].path, request->path) != 0) continue;
-        same_path = &routes[i];
-        if (strcmp(same_path->method, method) == 0) {
-            follow(same_path, request, response);
-            return;
+/* On the way it sets the request's virtual host and parameters. */
+static bool match_path(const char *path, admin_request *request) {
+    request->vhost = hf_span_of("/");
+    size_t parameter_count = 0;
+    for (size_t i = 0; i < request->target.segments.count; i++) {
+        if (*path++ != '/') return false;
+        const hf_span wanted = {(const uint8_t *)path, strcspn(path, "/")};
+        const hf_span segment = request->target.segments.items[i];
+        path += wanted.size;
+        if (hf_span_is(wanted, "{vhost}")) {
+            request->vhost = segment;
+        } else if (hf_span_is(wanted, "*")) {
+            HF_ASSERT(parameter_count < ADMIN_PARAMETER_COUNT_MAX);
+            request->parameters[parameter_count++] = segment;
+        } else if (!hf_span_equal(wanted, segment)) {
+            return false;
         }
     }
-    if (same_path == NULL) {
-        refuse(response, 404, "Object Not Found", "Not Found");
+    return *path == '\0';
+}
+
+static bool has_method(const route *row, const char *method) {
+    return strcmp(row->method, method) == 0;
+}
+
+static void add_header(admin_request *request, const char *name, hf_span value) {
+    admin_response *response = &request->response;
+    response->header_name = name;
+    snprintf(response->header_value, sizeof response->header_value, "%.*s", HF_SPAN_ARG(value));
+}
+
+/* NULL when the request is answered. */
+static const route *find_route(admin_request *request) {
+    /* The HTTP library leaves out the body for HEAD. */
+    const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
+    hf_buf allowed = {0};
+    for (size_t i = 0; i < HF_COUNT(routes); i++) {
+        if (!match_path(routes[i].path, request)) continue;
+        if (has_method(&routes[i], method)) {
+            hf_buf_free(&allowed);
+            return &routes[i];
+        }
+        hf_buf_printf(&allowed, "%s%s", allowed.size > 0 ? ", " : "", routes[i].method);
+    }
+    if (allowed.size == 0) {
+        admin_refuse_missing(request);
+    } else {
+        admin_refuse(request, 405, "Method Not Allowed");
+        add_header(request, "Allow", hf_buf_span(&allowed));
+    }
+    hf_buf_free(&allowed);
+    return NULL;
+}
+
+/* ---- Checks. Each returns false when it has answered. ---- */
+
+static bool check_caller(const route *found, admin_request *request) {
+    if (request->broker == NULL) {
+        admin_refuse(request, 503, "The node is recovering or stopping");
+    } else if (!has_method(found, "GET") && !admin_from_own_page(request)) {
+        admin_refuse(request, 403, "a page from '%s' may not change anything", request->origin);
+    } else if (found->audience != ANYONE && !request->logged_in) {
+        admin_refuse(request, 401, "Not_Authorized");
+        add_header(request, "WWW-Authenticate", hf_span_of("Basic realm=\"holdfast\""));
+    }
+    return request->response.status == 0;
+}
+
+static bool read_body(admin_request *request) {
+    if (!admin_sent_as_json(request)) {
+        admin_refuse(request, 415, "Content-Type must be " ADMIN_JSON_TYPE);
+        return false;
+    }
+    hf_error error;
+    request->body = admin_json_read(hf_buf_span(&request->content), &error);
+    if (request->body == NULL) admin_refuse(request, 400, "%s", error.text);
+    return request->body != NULL;
+}
+
+static bool open_session(const route *found, admin_request *request) {
+    request->session = hf_session_open(request->broker, request->vhost);
+    if (request->session != NULL) return true;
+    if (has_method(found, "PUT")) {
+        admin_refuse(request, 404, "vhost_not_found");
+    } else {
+        admin_refuse_missing(request);
+    }
+    return false;
+}
+
+void admin_route(admin_request *request) {
+    if (request->target.malformed) {
+        admin_refuse(request, 400, "in a URL, two hexadecimal digits must follow each %%");
         return;
     }
-    refuse(response, 405, "method_not_allowed", "Method Not Allowed");
-    response->header_name = "Allow";
-    response->header_value = same_path->method;
+    const route *found = find_route(request);
+    if (found == NULL || !check_caller(found, request)) return;
+    if ((has_method(found, "PUT") || has_method(found, "POST")) && !read_body(request)) return;
+    if (found->audience == USER_IN_VHOST && !open_session(found, request)) return;
+    request->handler = found->handler;
+}
+
+hf_status admin_proceed(admin_request *request) {
+    const admin_response *response = &request->response;
+    if (response->status == 0) {
+        hf_broker_read_clock(request->broker);
+        request->handler(request);
+    }
+    if (response->status == 0) {
+        HF_ASSERT(hf_waiter_armed(&request->waiter));
+        return HF_AGAIN;
+    }
+    if (response->ticket == 0) return HF_DONE;
+    return hf_broker_await(request->broker, response->ticket, &request->waiter);
 }

@@ -1,21 +1,10 @@
-/* routes.h: what the HTTP port answers, free of sockets. */
+/* routes.h: which handler a request gets, and what it must pass first. */
 #pragma once
 
-#include "base/buf.h"
-#include "broker/broker.h"
+#include "admin/request.h"
 
-typedef struct {
-    const char *method, *path;
-    hf_broker *broker; /* NULL while the node recovers or stops. */
-    bool logged_in;
-} admin_request;
-
-/* Starts zeroed. The caller frees `body`. */
-typedef struct {
-    unsigned status;
-    const char *content_type;
-    const char *header_name, *header_value; /* One more header, or NULL. */
-    hf_buf body;
-} admin_response;
-
-void admin_route(const admin_request *request, admin_response *response);
+/* Either answers, or gives the request its handler, parameters, body and session. */
+void admin_route(admin_request *request);
+/* Takes a routed request as far as it can go. HF_DONE once the answer may leave; after HF_AGAIN,
+ * call again when its waiter wakes. */
+hf_status admin_proceed(admin_request *request);
