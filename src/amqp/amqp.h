@@ -11,7 +11,8 @@ typedef struct {
     void (*random)(void *data, size_t size);
 } amqp_options;
 
-/* Borrows `broker`, which must outlive the result. */
+/* Borrows `broker`, which must outlive the result, and gives it the codec for AMQP messages: call
+ * this before the broker's first turn, even if no client is to be served. */
 hf_protocol *amqp_create(hf_broker *broker, const amqp_options *options);
-/* Every stream must have been closed. Accepts NULL. */
+/* Every stream must have been closed, and the broker gets no more turns. Accepts NULL. */
 void amqp_destroy(hf_protocol *protocol);

@@ -19,137 +19,71 @@ __attribute__((format(printf, 1, 2))) static phrase say(const char *format, ...)
     return result;
 }
 
-#define NO_OBJECTION ((phrase){{0}})
-
-typedef struct {
-    hf_attribute attribute;
-    const char *type_name;
-} argument;
-
-/* Gives the objection to a value, in RabbitMQ's words where it has one too. */
-typedef phrase checker(const argument *given);
-
-static int64_t integer_of(const hf_attribute *attribute) {
-    return (int64_t)hf_load_u64(attribute->value.data);
-}
-
-static bool is_one_of(hf_span text, const char *const *choices) {
-    while (*choices != NULL && !hf_span_is(text, *choices)) choices++;
-    return *choices != NULL;
-}
-
-static phrase unsupported(const argument *given) {
-    (void)given;
-    return say(AMQP_UNSUPPORTED);
-}
-
-static phrase any_integer(const argument *given) {
-    if (given->attribute.kind == HF_KIND_INTEGER) return NO_OBJECTION;
-    return say("\"expected integer, got %s\"", given->type_name);
-}
-
-static phrase not_negative(const argument *given) {
-    if (given->attribute.kind != HF_KIND_INTEGER) return any_integer(given);
-    int64_t value = integer_of(&given->attribute);
-    return value >= 0 ? NO_OBJECTION : say("{value_negative,%" PRId64 "}", value);
-}
-
-static phrase positive(const argument *given) {
-    bool zero = given->attribute.kind == HF_KIND_INTEGER && integer_of(&given->attribute) == 0;
-    return zero ? say("{value_zero,0}") : not_negative(given);
-}
-
-static phrase any_text(const argument *given) {
-    if (given->attribute.kind == HF_KIND_TEXT) return NO_OBJECTION;
-    return say("{unacceptable_type,%s}", given->type_name);
-}
-
-static phrase choice(const argument *given, const char *what, const char *const *choices) {
-    hf_span value = given->attribute.value;
-    if (given->attribute.kind != HF_KIND_TEXT || is_one_of(value, choices)) return any_text(given);
-    return say("\"unsupported queue %s '%.*s'\"", what, HF_SPAN_ARG(value));
-}
-
-static phrase queue_type(const argument *given) {
-    return choice(given, "type", (const char *const[]){"classic", "quorum", NULL});
-}
-
-static phrase queue_mode(const argument *given) {
-    return choice(given, "mode", (const char *const[]){"default", "lazy", NULL});
-}
-
-static phrase queue_version(const argument *given) {
-    if (given->attribute.kind != HF_KIND_INTEGER) return any_integer(given);
-    int64_t version = integer_of(&given->attribute);
-    if (version < 0 || version == 1 || version == 2) return not_negative(given);
-    return say("\"unsupported queue version '%" PRId64 "'\"", version);
-}
-
-static phrase leader_locator(const argument *given) {
-    static const char *const locators[] = {"client-local",  "balanced",    "random",
-                                           "least-leaders", "min-masters", NULL};
-    if (given->attribute.kind != HF_KIND_TEXT || is_one_of(given->attribute.value, locators)) {
-        return any_text(given);
+static phrase value_of(const hf_attribute *attribute) {
+    switch (attribute->kind) {
+    case HF_KIND_INTEGER:
+        return say("%" PRId64, (int64_t)hf_load_u64(attribute->value.data));
+    case HF_KIND_REAL:
+    case HF_KIND_DECIMAL:
+        return say("%g", hf_number_of(attribute));
+    case HF_KIND_BOOL:
+        return say("%s", attribute->value.data[0] ? "true" : "false");
+    case HF_KIND_TEXT:
+        return say("%.*s", HF_SPAN_ARG(attribute->value));
+    default:
+        return say("...");
     }
-    return say("invalid_queue_locator_arg");
 }
 
-/* Frameworks send the flag even when it is off. */
-static phrase only_off(const argument *given) {
-    if (given->attribute.kind != HF_KIND_BOOL) {
-        return say("{unacceptable_type,%s}", given->type_name);
-    }
-    return given->attribute.value.data[0] == 0 ? NO_OBJECTION : unsupported(given);
-}
-
-typedef struct {
+/* Where RabbitMQ has words for one argument alone. The value goes before `after`, if that is set.
+ */
+static const struct {
     const char *name;
-    checker *check;
-    amqp_subject subjects;
-    bool compared; /* A redeclare must repeat it. */
-} rule;
-
-/* A name that is not here is stored and has no effect. */
-static const rule rules[] = {
-    {"x-queue-type", queue_type, AMQP_ON_QUEUE, true},
-    {"alternate-exchange", any_text, AMQP_ON_EXCHANGE, true},
-    {"x-priority", any_integer, AMQP_ON_CONSUMER, false},
-
-    /* Hints on storage and placement, of which holdfast has one kind. */
-    {"x-queue-mode", queue_mode, AMQP_ON_CLASSIC, true},
-    {"x-queue-version", queue_version, AMQP_ON_CLASSIC, true},
-    {"x-queue-master-locator", any_text, AMQP_ON_CLASSIC, true},
-    {"x-queue-leader-locator", leader_locator, AMQP_ON_QUEUE, true},
-    {"x-quorum-initial-group-size", positive, AMQP_ON_QUORUM, true},
-    {"x-max-in-memory-length", not_negative, AMQP_ON_QUORUM, true},
-    {"x-max-in-memory-bytes", not_negative, AMQP_ON_QUORUM, true},
-
-    /* Ignoring one of these would break a promise that the application relies on. */
-    {"x-message-ttl", unsupported, AMQP_ON_QUEUE, true},
-    {"x-expires", unsupported, AMQP_ON_QUEUE, true},
-    {"x-max-length", unsupported, AMQP_ON_QUEUE, true},
-    {"x-max-length-bytes", unsupported, AMQP_ON_QUEUE, true},
-    {"x-overflow", unsupported, AMQP_ON_QUEUE, true},
-    {"x-dead-letter-exchange", unsupported, AMQP_ON_QUEUE, true},
-    {"x-dead-letter-routing-key", unsupported, AMQP_ON_QUEUE, true},
-    {"x-dead-letter-strategy", unsupported, AMQP_ON_QUEUE, true},
-    {"x-max-priority", unsupported, AMQP_ON_QUEUE, true},
-    {"x-single-active-consumer", only_off, AMQP_ON_QUEUE, true},
-    {"x-delivery-limit", unsupported, AMQP_ON_QUEUE, true},
-    {"x-consumer-timeout", unsupported, AMQP_ON_QUEUE | AMQP_ON_CONSUMER, false},
-    {"x-delayed-retry-min", unsupported, AMQP_ON_QUEUE, true},
-    {"x-delayed-retry-max", unsupported, AMQP_ON_QUEUE, true},
-    {"x-delayed-retry-multiplier", unsupported, AMQP_ON_QUEUE, true},
-    {"x-message-deduplication", only_off, AMQP_ON_QUEUE, true},
-    {"x-cache-ttl", unsupported, AMQP_ON_QUEUE, true},
-    {"x-ordering-key", unsupported, AMQP_ON_QUEUE, true},
-    {"x-replay-window", unsupported, AMQP_ON_QUEUE, true},
-    {"x-max-age", unsupported, AMQP_ON_QUEUE, true},
-    {"x-stream-max-segment-size-bytes", unsupported, AMQP_ON_QUEUE, true},
-    {"x-stream-filter-size-bytes", unsupported, AMQP_ON_QUEUE, true},
-    {"x-initial-cluster-size", unsupported, AMQP_ON_QUEUE, true},
-    {"x-stream-offset", unsupported, AMQP_ON_CONSUMER, false},
+    hf_flaw flaw;
+    const char *text, *after;
+} own_words[] = {
+    {"x-queue-type", HF_FLAW_VALUE, "\"unsupported queue type '", "'\""},
+    {"x-queue-mode", HF_FLAW_VALUE, "\"unsupported queue mode '", "'\""},
+    {"x-queue-version", HF_FLAW_TOO_SMALL, "\"unsupported queue version '", "'\""},
+    {"x-queue-version", HF_FLAW_TOO_LARGE, "\"unsupported queue version '", "'\""},
+    {"x-queue-leader-locator", HF_FLAW_VALUE, "invalid_queue_locator_arg", NULL},
+    {"x-overflow", HF_FLAW_VALUE, "invalid_overflow", NULL},
+    {"x-dead-letter-strategy", HF_FLAW_VALUE, "invalid_dlx_strategy", NULL},
+    {"x-dead-letter-routing-key", HF_FLAW_ALONE, "routing_key_but_no_dlx_defined", NULL},
+    {"x-max-priority", HF_FLAW_TOO_LARGE, "{max_value_exceeded,", "}"},
+    {"x-max-age", HF_FLAW_VALUE, "invalid_max_age", NULL},
+    {"hash-property", HF_FLAW_VALUE, "Unsupported property: ", ""},
+    {"hash-header", HF_FLAW_CONFLICT, "hash-header and hash-property are mutually exclusive", NULL},
 };
+
+static phrase explain(const hf_objection *objection, const char *type_name) {
+    phrase value = value_of(&objection->given);
+    for (size_t i = 0; i < HF_COUNT(own_words); i++) {
+        if (own_words[i].flaw != objection->flaw || strcmp(own_words[i].name, objection->name) != 0)
+            continue;
+        const char *after = own_words[i].after;
+        return say("%s%s%s", own_words[i].text, after != NULL ? value.text : "",
+                   after != NULL ? after : "");
+    }
+    double number = hf_number_of(&objection->given);
+    switch (objection->flaw) {
+    case HF_FLAW_NOT_BUILT:
+        return say(AMQP_UNSUPPORTED);
+    case HF_FLAW_NOT_INTEGER:
+        return say("\"expected integer, got %s\"", type_name);
+    case HF_FLAW_KIND:
+        return say("{unacceptable_type,%s}", type_name);
+    case HF_FLAW_TOO_SMALL:
+        if (number == 0) return say("{value_zero,0}");
+        return say("{value_%s,%s}", number < 0 ? "negative" : "too_small", value.text);
+    case HF_FLAW_TOO_LARGE:
+        return say("{value_too_large,%s}", value.text);
+    case HF_FLAW_CONFLICT:
+        return say("conflicts with '%s'", objection->other);
+    default:
+        return say("\"unsupported value '%s'\"", value.text);
+    }
+}
 
 hf_span amqp_arguments_convert(const amqp_channel *channel, hf_span table) {
     hf_buf *attributes = &amqp_server_of(channel)->scratch.attributes;
@@ -157,76 +91,58 @@ hf_span amqp_arguments_convert(const amqp_channel *channel, hf_span table) {
     return hf_buf_span(attributes);
 }
 
-amqp_subject amqp_queue_type_of(hf_span table) {
-    hf_span type = amqp_table_get(table, "x-queue-type", AMQP_TAG_TEXT);
-    return hf_span_is(type, "quorum") ? AMQP_ON_QUORUM : AMQP_ON_CLASSIC;
+const char *amqp_queue_type_name(hf_subject type) {
+    if (type == HF_ON_STREAM) return "rabbit_stream_queue";
+    return type == HF_ON_QUORUM ? "rabbit_quorum_queue" : "rabbit_classic_queue";
 }
 
-static bool find_argument(hf_span table, hf_span attributes, const char *name, argument *found) {
+void amqp_fail_for_queue_type(amqp_channel *channel, const char *argument, const amqp_label *label,
+                              hf_subject type) {
+    amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED, "invalid arg '%s' for %s of queue type %s",
+                      argument, label->text, amqp_queue_type_name(type));
+}
+
+static const char *type_name_in(hf_span table, const char *name) {
     amqp_field field;
-    if (!amqp_table_find(table, name, &field)) return false;
-    found->type_name = amqp_tag_name(field.tag);
-    return hf_attributes_find(attributes, name, &found->attribute);
+    return amqp_tag_name(amqp_table_find(table, name, &field) ? field.tag : AMQP_TAG_VOID);
 }
 
-static bool check_argument(amqp_channel *channel, amqp_subject subject, const amqp_label *label,
-                           const rule *known, const argument *given) {
-    if ((known->subjects & subject) == 0) {
-        if ((known->subjects & AMQP_ON_QUEUE) == 0 || (subject & AMQP_ON_QUEUE) == 0) return true;
-        amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED,
-                          "invalid arg '%s' for %s of queue type rabbit_%s_queue", known->name,
-                          label->text, subject == AMQP_ON_QUORUM ? "quorum" : "classic");
-        return false;
-    }
-    phrase objection = known->check(given);
-    if (objection.text[0] == '\0') return true;
-    if (subject == AMQP_ON_EXCHANGE) {
+bool amqp_arguments_check(amqp_channel *channel, hf_subject subject, const amqp_label *label,
+                          hf_span table) {
+    hf_objection objection =
+        hf_rules_check_arguments(subject, amqp_arguments_convert(channel, table));
+    if (objection.flaw == HF_FLAW_NONE) return true;
+    const char *type_name = type_name_in(table, objection.name);
+    bool names_exchange = strstr(objection.name, "-exchange") != NULL;
+    if (objection.flaw == HF_FLAW_SUBJECT) {
+        amqp_fail_for_queue_type(channel, objection.name, label, subject);
+    } else if (objection.flaw == HF_FLAW_KIND && names_exchange) {
         amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED, "invalid type '%s' for arg '%s' in %s",
-                          given->type_name, known->name, label->text);
+                          type_name, objection.name, label->text);
     } else {
         amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED, "invalid arg '%s' for %s: %s",
-                          known->name, label->text, objection.text);
+                          objection.name, label->text, explain(&objection, type_name).text);
     }
     return false;
 }
 
-bool amqp_arguments_check(amqp_channel *channel, amqp_subject subject, const amqp_label *label,
-                          hf_span table) {
-    hf_span attributes = amqp_arguments_convert(channel, table);
-    for (size_t i = 0; i < HF_COUNT(rules); i++) {
-        argument given;
-        if (find_argument(table, attributes, rules[i].name, &given) &&
-            !check_argument(channel, subject, label, &rules[i], &given)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static phrase value_of(const hf_attribute *attribute) {
-    if (attribute->kind == HF_KIND_INTEGER) return say("%" PRId64, integer_of(attribute));
-    if (attribute->kind == HF_KIND_BOOL)
-        return say("%s", attribute->value.data[0] ? "true" : "false");
-    if (attribute->kind == HF_KIND_TEXT) return say("%.*s", HF_SPAN_ARG(attribute->value));
-    return say("...");
-}
-
 bool amqp_arguments_check_match(amqp_channel *channel, hf_span table) {
-    static const char *const modes[] = {"all", "any", "all-with-x", "any-with-x", NULL};
-    argument mode;
-    if (!find_argument(table, amqp_arguments_convert(channel, table), "x-match", &mode))
-        return true;
-    if (mode.attribute.kind != HF_KIND_TEXT) {
+    static const char *const modes[] = {"all", "any", "all-with-x", "any-with-x"};
+    hf_attribute mode;
+    if (!hf_attributes_find(amqp_arguments_convert(channel, table), "x-match", &mode)) return true;
+    if (mode.kind != HF_KIND_TEXT) {
         amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED,
                           "Invalid x-match field type %s (value %s); expected longstr",
-                          mode.type_name, value_of(&mode.attribute).text);
+                          type_name_in(table, "x-match"), value_of(&mode).text);
         return false;
     }
-    if (is_one_of(mode.attribute.value, modes)) return true;
+    for (size_t i = 0; i < HF_COUNT(modes); i++) {
+        if (hf_span_is(mode.value, modes[i])) return true;
+    }
     amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED,
                       "Invalid x-match field value <<\"%.*s\">>; expected all, any, all-with-x, or "
                       "any-with-x",
-                      HF_SPAN_ARG(mode.attribute.value));
+                      HF_SPAN_ARG(mode.value));
     return false;
 }
 
@@ -249,33 +165,23 @@ bool amqp_same_flag(amqp_redeclare redeclare, const char *name, bool received, b
                           hf_span_of(current ? "true" : "false"));
 }
 
-/* An absent argument reads as its default, or as void. */
-static hf_attribute effective(hf_span attributes, const rule *known) {
-    hf_attribute attribute;
-    if (hf_attributes_find(attributes, known->name, &attribute)) return attribute;
-    if (known->check != queue_type) return (hf_attribute){.kind = HF_KIND_VOID};
-    return (hf_attribute){.kind = HF_KIND_TEXT, .value = hf_span_of("classic")};
-}
-
 /* RabbitMQ names the type only when the other side has no value. */
 static phrase describe(const hf_attribute *attribute, const hf_attribute *other) {
     if (attribute->kind == HF_KIND_VOID) return say("none");
     if (other->kind != HF_KIND_VOID) return say("'%s'", value_of(attribute).text);
-    const char *type_name = attribute->kind == HF_KIND_TEXT ? "longstr" : "signedint";
+    static const char *const type_names[HF_KIND_TABLE + 1] = {
+        [HF_KIND_BOOL] = "bool",       [HF_KIND_INTEGER] = "signedint", [HF_KIND_REAL] = "double",
+        [HF_KIND_DECIMAL] = "decimal", [HF_KIND_TEXT] = "longstr",
+    };
+    const char *type_name = type_names[attribute->kind];
     return say("the value '%s' of type '%s'", value_of(attribute).text,
-               attribute->kind == HF_KIND_BOOL ? "bool" : type_name);
+               type_name != NULL ? type_name : "other");
 }
 
-bool amqp_same_arguments(amqp_redeclare redeclare, amqp_subject subject, hf_span received,
+bool amqp_same_arguments(amqp_redeclare redeclare, hf_subject subject, hf_span received,
                          hf_span current) {
-    for (size_t i = 0; i < HF_COUNT(rules); i++) {
-        if (!rules[i].compared || (rules[i].subjects & subject) == 0) continue;
-        hf_attribute theirs = effective(received, &rules[i]);
-        hf_attribute ours = effective(current, &rules[i]);
-        if (theirs.kind != ours.kind || !hf_span_equal(theirs.value, ours.value)) {
-            return fail_inequivalent(redeclare, rules[i].name, describe(&theirs, &ours),
-                                     describe(&ours, &theirs));
-        }
-    }
-    return true;
+    hf_difference found = hf_rules_compare(subject, received, current);
+    return found.name == NULL ||
+           fail_inequivalent(redeclare, found.name, describe(&found.received, &found.current),
+                             describe(&found.current, &found.received));
 }

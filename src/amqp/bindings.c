@@ -40,6 +40,22 @@ static bool read_request(amqp_channel *channel, hf_reader *fields, request *want
     return check_ends(channel, wanted);
 }
 
+static bool check_weight(amqp_channel *channel, hf_span key) {
+    bool negative = hf_span_starts_with(key, "-");
+    hf_span digits = negative ? (hf_span){key.data + 1, key.size - 1} : key;
+    uint64_t weight;
+    if (!hf_decimal_parse(digits, &weight)) {
+        amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED,
+                          "The binding key must be an integer: <<\"%.*s\">>", HF_SPAN_ARG(key));
+    } else if (negative || weight == 0) {
+        amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED,
+                          "The binding key must be greater than 0");
+    } else {
+        return true;
+    }
+    return false;
+}
+
 static void bind(amqp_channel *channel, hf_reader *fields, amqp_method_id answer) {
     request wanted = {.to_queue = answer == AMQP_QUEUE_BIND_OK};
     if (!read_request(channel, fields, &wanted)) return;
@@ -53,10 +69,9 @@ static void bind(amqp_channel *channel, hf_reader *fields, amqp_method_id answer
         spec.exchange = amqp_require_exchange(channel, destination);
     }
     if (spec.queue == NULL && spec.exchange == NULL) return;
-    if (hf_exchange_describe(spec.source)->type == HF_EXCHANGE_HEADERS &&
-        !amqp_arguments_check_match(channel, wanted.table)) {
-        return;
-    }
+    hf_exchange_type type = hf_exchange_describe(spec.source)->type;
+    if (type == HF_EXCHANGE_HEADERS && !amqp_arguments_check_match(channel, wanted.table)) return;
+    if (type == HF_EXCHANGE_HASH && !check_weight(channel, wanted.key)) return;
     spec.arguments = amqp_arguments_convert(channel, wanted.table);
     if (hf_bind(&spec, &channel->waiter) == HF_DONE && !wanted.no_wait) {
         amqp_channel_signal(channel, answer);

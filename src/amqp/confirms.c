@@ -4,10 +4,11 @@
 #include "amqp/errors.h"
 #include "amqp/methods.h"
 
-static void confirm_up_to(amqp_channel *channel, uint64_t sequence) {
+static void answer_up_to(amqp_channel *channel, const amqp_confirm_group *group) {
+    uint64_t sequence = group->last_sequence;
     hf_buf *out = amqp_channel_out(channel);
     bool multiple = sequence > channel->confirms.confirmed_sequence + 1;
-    size_t start = amqp_channel_start(channel, AMQP_BASIC_ACK);
+    size_t start = amqp_channel_start(channel, group->refused ? AMQP_BASIC_NACK : AMQP_BASIC_ACK);
     hf_buf_add_u64(out, sequence);
     hf_buf_add_u8(out, multiple);
     amqp_channel_send(channel, start);
@@ -25,7 +26,10 @@ void amqp_confirms_flush(amqp_confirms *confirms) {
         due++;
     }
     if (due == 0) return;
-    confirm_up_to(channel, groups[due - 1].last_sequence);
+    for (size_t i = 0; i < due; i++) {
+        if (i + 1 == due || groups[i + 1].refused != groups[i].refused)
+            answer_up_to(channel, &groups[i]);
+    }
     confirms->groups.count -= due;
     memmove(groups, groups + due, confirms->groups.count * sizeof *groups);
 }
@@ -34,14 +38,15 @@ static void wake(hf_waiter *waiter) {
     amqp_confirms_flush(HF_CONTAINER(waiter, amqp_confirms, waiter));
 }
 
-void amqp_confirms_add(amqp_confirms *confirms, hf_ticket ticket) {
+void amqp_confirms_add(amqp_confirms *confirms, hf_ticket ticket, bool refused) {
     uint64_t sequence = ++confirms->published_sequence;
     size_t count = confirms->groups.count;
-    if (count > 0 && confirms->groups.items[count - 1].ticket == ticket) {
-        confirms->groups.items[count - 1].last_sequence = sequence;
+    amqp_confirm_group *last = count > 0 ? &confirms->groups.items[count - 1] : NULL;
+    if (last != NULL && last->ticket == ticket && last->refused == refused) {
+        last->last_sequence = sequence;
         return;
     }
-    HF_VEC_PUSH(confirms->groups, (amqp_confirm_group){ticket, sequence});
+    HF_VEC_PUSH(confirms->groups, (amqp_confirm_group){ticket, sequence, refused});
     if (count == 0) amqp_confirms_flush(confirms);
 }
 

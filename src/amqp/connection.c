@@ -5,6 +5,7 @@
 #include "amqp/consumer.h"
 #include "amqp/errors.h"
 #include "amqp/staging.h"
+#include "amqp/timeout.h"
 #include "base/log.h"
 
 enum {
@@ -203,6 +204,7 @@ void amqp_connection_tick(amqp_connection *connection) {
         if (overdue) amqp_connection_end(connection);
     } else {
         amqp_connection_review_blocked(connection);
+        if (connection->state == AMQP_RUNNING) each_channel(connection, amqp_timeout_check);
         trim_if_idle(connection);
         keep_heartbeat(connection);
     }

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     bool takes_cancel, takes_blocked, takes_login_failure;
     bool adjusts_prefetch; /* It expects basic.qos to reach consumers that are running. */
+    bool holds_deliveries; /* For as long as it likes, unless a timeout is set. */
 } amqp_client_traits;
 
 struct amqp_connection {

@@ -1,10 +1,12 @@
 /* consume.c: basic.qos, consume, cancel and get. */
+#include "amqp/annotate.h"
 #include "amqp/arguments.h"
 #include "amqp/consumer.h"
 #include "amqp/methods.h"
 #include "amqp/names.h"
-#include "amqp/properties.h"
 #include "amqp/reply_to.h"
+#include "amqp/streams.h"
+#include "amqp/timeout.h"
 
 static void adjust_running_consumers(amqp_consumers *consumers) {
     HF_MAP_EACH (entry, &consumers->by_tag) {
@@ -53,19 +55,29 @@ static bool consume_replies(amqp_channel *channel, const subscription *wanted) {
     return true;
 }
 
+static void apply_arguments(amqp_consumer *consumer, const hf_queue *queue, hf_span arguments) {
+    hf_attribute priority;
+    if (hf_attributes_find(arguments, "x-priority", &priority)) {
+        consumer->base.priority = (int64_t)hf_load_u64(priority.value.data);
+    }
+    uint64_t own_ms = hf_rules_resolve(HF_ON_CONSUMER, arguments, (hf_span){0}).consumer_timeout_ms;
+    consumer->has_own_timeout = own_ms != 0;
+    consumer->timeout_ms = own_ms != 0 ? own_ms : amqp_timeout_of(consumer->channel, queue);
+    consumer->reads_stream = hf_queue_describe(queue).rules->subject == HF_ON_STREAM;
+    amqp_set_stream_start(&consumer->base, arguments);
+}
+
 static bool consume_queue(amqp_channel *channel, const subscription *wanted) {
     hf_queue *queue = amqp_require_queue(channel, wanted->queue);
     if (queue == NULL) return false;
     amqp_label label = amqp_queue_label(channel, wanted->queue);
-    if (!amqp_arguments_check(channel, AMQP_ON_CONSUMER, &label, wanted->table)) return false;
+    if (!amqp_arguments_check(channel, HF_ON_CONSUMER, &label, wanted->table)) return false;
+    hf_span arguments = amqp_arguments_convert(channel, wanted->table);
+    if (!amqp_check_reader(channel, queue, arguments, wanted->no_ack)) return false;
 
     amqp_consumer *consumer = amqp_consumer_create(channel, wanted->tag, wanted->no_ack);
     consumer->base.exclusive = wanted->exclusive;
-    hf_attribute priority;
-    if (hf_attributes_find(amqp_arguments_convert(channel, wanted->table), "x-priority",
-                           &priority)) {
-        consumer->base.priority = (int64_t)hf_load_u64(priority.value.data);
-    }
+    apply_arguments(consumer, queue, arguments);
     if (hf_consumer_attach(&consumer->base, queue) == HF_DONE) return true;
     amqp_channel_fail(channel, AMQP_ACCESS_REFUSED, "%s in exclusive use", label.text);
     return false;
@@ -114,7 +126,7 @@ void amqp_basic_cancel(amqp_channel *channel, hf_reader *fields) {
 }
 
 static void send_get_ok(amqp_channel *channel, const hf_delivery *delivery, uint64_t left_count) {
-    amqp_envelope envelope = amqp_envelope_open(delivery->message.envelope);
+    amqp_envelope envelope = amqp_delivered_envelope(channel, delivery, false);
     hf_buf *out = amqp_channel_out(channel);
     size_t start = amqp_channel_start(channel, AMQP_BASIC_GET_OK);
     hf_buf_add_u64(out, ++channel->last_delivery_tag);
@@ -129,7 +141,7 @@ void amqp_basic_get(amqp_channel *channel, hf_reader *fields) {
     if (channel->connection->orphaned) return;
     amqp_skip_ticket(fields);
     hf_queue *queue = amqp_read_queue(channel, fields);
-    if (queue == NULL) return;
+    if (queue == NULL || !amqp_check_not_stream(channel, queue, "basic.get")) return;
     uint8_t bits = hf_read_u8(fields);
     bool no_ack = amqp_take_bit(&bits);
     if (!no_ack && channel->ledger.count >= AMQP_UNACKED_MAX) {
@@ -139,11 +151,12 @@ void amqp_basic_get(amqp_channel *channel, hf_reader *fields) {
         return;
     }
     uint64_t ready_count = hf_queue_describe(queue).ready_count;
+    uint64_t timeout_ms = amqp_timeout_of(channel, queue);
     hf_delivery delivery;
     hf_status status = hf_queue_get(queue, &channel->waiter, &delivery);
     if (status == HF_DONE) {
         send_get_ok(channel, &delivery, hf_max(ready_count, 1) - 1);
-        amqp_track_delivery(channel, NULL, no_ack, &delivery);
+        amqp_track_delivery(channel, NULL, no_ack, timeout_ms, &delivery);
     } else if (status == HF_EMPTY) {
         size_t start = amqp_channel_start(channel, AMQP_BASIC_GET_EMPTY);
         hf_buf_add_str8(amqp_channel_out(channel), (hf_span){0});

@@ -1,7 +1,7 @@
 #include "amqp/consumer.h"
 
+#include "amqp/annotate.h"
 #include "amqp/errors.h"
-#include "amqp/properties.h"
 #include "amqp/reply_to.h"
 
 static hf_span tag_of(const amqp_consumer *consumer) {
@@ -54,7 +54,7 @@ static bool can_take(amqp_consumer *consumer) {
 
 void amqp_consumer_deliver(amqp_consumer *consumer, const hf_delivery *delivery) {
     amqp_channel *channel = consumer->channel;
-    amqp_envelope envelope = amqp_envelope_open(delivery->message.envelope);
+    amqp_envelope envelope = amqp_delivered_envelope(channel, delivery, consumer->reads_stream);
     size_t start = amqp_channel_start(channel, AMQP_BASIC_DELIVER);
     size_t size = 1 + consumer->tag_size + sizeof(uint64_t) + 1 + envelope.route.size;
     uint8_t *at = hf_buf_extend(amqp_channel_out(channel), size);
@@ -65,13 +65,13 @@ void amqp_consumer_deliver(amqp_consumer *consumer, const hf_delivery *delivery)
 }
 
 void amqp_track_delivery(amqp_channel *channel, amqp_consumer *consumer, bool no_ack,
-                         const hf_delivery *delivery) {
+                         uint64_t timeout_ms, const hf_delivery *delivery) {
     if (no_ack) {
-        hf_settle(amqp_broker_of(channel), (hf_held){delivery->queue_id, delivery->offset, 1},
+        hf_settle(amqp_broker_of(channel), (hf_held){delivery->log_id, delivery->offset, 1},
                   HF_ACCEPT);
         return;
     }
-    amqp_ledger_add(&channel->ledger, channel->last_delivery_tag, consumer, delivery);
+    amqp_ledger_add(&channel->ledger, channel->last_delivery_tag, consumer, timeout_ms, delivery);
     if (consumer == NULL) return;
     consumer->unacked_count++;
     channel->consumers.unacked_count++;
@@ -82,7 +82,8 @@ static bool offer(hf_consumer *base, const hf_delivery *delivery) {
     if (!can_take(consumer)) return false;
     amqp_connection *connection = consumer->channel->connection;
     amqp_consumer_deliver(consumer, delivery);
-    amqp_track_delivery(consumer->channel, consumer, consumer->no_ack, delivery);
+    amqp_track_delivery(consumer->channel, consumer, consumer->no_ack, consumer->timeout_ms,
+                        delivery);
     connection->delivery_mark = hf_stream_unsent(connection->stream);
     consumer->fed = true;
     return true;

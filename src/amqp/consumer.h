@@ -13,8 +13,9 @@ struct amqp_consumer {
     amqp_reply_slot *reply_slot; /* Set when it takes direct replies instead of a queue. */
     hf_link line_link;
     uint64_t unacked_count;
+    uint64_t timeout_ms; /* On holding a delivery. Its own, or else as its queue last had it. */
     uint16_t prefetch;
-    bool no_ack, cancelled;
+    bool no_ack, cancelled, has_own_timeout, reads_stream;
     bool fed; /* It has had a delivery since it last stood in a line. */
     uint8_t tag_size;
     uint8_t tag[];
@@ -37,7 +38,7 @@ void amqp_line_wake(amqp_line *line);
 void amqp_consumer_deliver(amqp_consumer *consumer, const hf_delivery *delivery);
 /* Settles what was just sent under the channel's last tag, or enters it in the ledger. */
 void amqp_track_delivery(amqp_channel *channel, amqp_consumer *consumer, bool no_ack,
-                         const hf_delivery *delivery);
+                         uint64_t timeout_ms, const hf_delivery *delivery);
 /* Closes the channel for HF_UNREADABLE. */
 void amqp_fail_unreadable(amqp_channel *channel);
 

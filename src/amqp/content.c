@@ -33,20 +33,44 @@ static bool check_key_header(amqp_channel *channel, const amqp_field *header) {
     return false;
 }
 
+/* Reads `expiration` as Erlang reads an integer, and objects in its terms. */
+static bool take_expiration(amqp_channel *channel, hf_span text) {
+    uint64_t *ttl_ms = &channel->content.ttl_ms;
+    *ttl_ms = HF_NEVER;
+    if (text.data == NULL) return true;
+    bool negative = hf_span_starts_with(text, "-");
+    size_t start = negative || hf_span_starts_with(text, "+");
+    size_t end = start;
+    while (end < text.size && text.data[end] >= '0' && text.data[end] <= '9') end++;
+    hf_span rest = {text.data + end, text.size - end};
+    hf_buf objection = {0};
+    if (!hf_decimal_parse((hf_span){text.data + start, end - start}, ttl_ms)) {
+        hf_buf_printf(&objection, "no_integer");
+    } else if (rest.size > 0) {
+        hf_buf_printf(&objection, "{leftover_string,\"%.*s\"}", HF_SPAN_ARG(rest));
+    } else if (*ttl_ms > (negative ? 0 : HF_TTL_MAX_MS)) {
+        hf_buf_printf(&objection, "{value_%s,%.*s}", negative ? "negative" : "too_large",
+                      HF_SPAN_ARG(text));
+    } else {
+        return true;
+    }
+    amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED, "invalid expiration '%.*s': %.*s",
+                      HF_SPAN_ARG(text), HF_SPAN_ARG(hf_buf_span(&objection)));
+    hf_buf_free(&objection);
+    return false;
+}
+
 static bool check_properties(amqp_channel *channel, const amqp_properties *properties) {
     hf_span user = hf_buf_span(&channel->connection->user);
     if (properties->user_id.data != NULL && !hf_span_equal(properties->user_id, user)) {
         amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED,
                           "user_id property set to '%.*s' but authenticated user was '%.*s'",
                           HF_SPAN_ARG(properties->user_id), HF_SPAN_ARG(user));
-    } else if (properties->expiration.data != NULL) {
-        amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED,
-                          "invalid expiration '%.*s': " AMQP_UNSUPPORTED,
-                          HF_SPAN_ARG(properties->expiration));
     } else if (amqp_is_reply_queue(properties->reply_to) && channel->consumers.requester == NULL) {
         amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED, "fast reply consumer does not exist");
     } else {
-        return check_key_header(channel, &properties->cc) &&
+        return take_expiration(channel, properties->expiration) &&
+               check_key_header(channel, &properties->cc) &&
                check_key_header(channel, &properties->bcc);
     }
     return false;
@@ -57,9 +81,10 @@ static bool admit(amqp_channel *channel, size_t size) {
     return channel->tx != NULL || amqp_channel_admit(channel, size);
 }
 
-static void finish(amqp_channel *channel, hf_span body) {
+/* False when the broker cannot take it yet. The last frame is then run again, so undo its part. */
+static bool finish(amqp_channel *channel, hf_span body) {
     amqp_content *content = &channel->content;
-    amqp_publish(channel, body);
+    if (!amqp_publish(channel, body)) return false;
     content->expected = AMQP_EXPECT_METHOD;
     amqp_buf_reset(&content->envelope);
     if (content->body.data != NULL) {
@@ -68,6 +93,7 @@ static void finish(amqp_channel *channel, hf_span body) {
         *spare = (hf_buf){content->body.data, 0, content->body.capacity};
         content->body = (hf_buf){0};
     }
+    return true;
 }
 
 static void receive_header(amqp_channel *channel, hf_span payload) {
@@ -94,8 +120,11 @@ static void receive_header(amqp_channel *channel, hf_span payload) {
         content->plain = properties.cc.tag == 0 && properties.bcc.tag == 0 &&
                          !amqp_is_reply_queue(properties.reply_to);
         content->body_size = body_size;
-        content->expected = AMQP_EXPECT_BODY;
-        if (body_size == 0) finish(channel, (hf_span){0});
+        if (body_size > 0) {
+            content->expected = AMQP_EXPECT_BODY;
+        } else if (!finish(channel, (hf_span){0})) {
+            content->envelope.size -= bytes.size;
+        }
     }
 }
 
@@ -118,11 +147,12 @@ static void receive_body(amqp_channel *channel, hf_span part) {
     } else if (part.size < missing) {
         stage_body(channel, part);
     } else if (admit(channel, content->envelope.size + content->body_size)) {
-        if (content->body.size > 0) {
+        size_t staged_size = content->body.size;
+        if (staged_size > 0) {
             stage_body(channel, part);
             part = hf_buf_span(&content->body);
         }
-        finish(channel, part);
+        if (!finish(channel, part)) content->body.size = staged_size;
     }
 }
 

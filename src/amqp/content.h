@@ -16,6 +16,7 @@ typedef struct {
     } expected;
     bool mandatory;
     bool plain; /* No CC, BCC or direct reply-to: the envelope is stored as it stands. */
+    uint64_t ttl_ms;
     hf_buf envelope;
     size_t body_size;
     hf_buf body; /* Used only when it comes in several frames. */

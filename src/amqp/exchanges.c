@@ -3,38 +3,53 @@
 #include "amqp/methods.h"
 #include "amqp/names.h"
 
+#define DELAYED_TYPE "x-delayed-message"
+
 static const char *const type_names[HF_EXCHANGE_TYPE_COUNT] = {
     [HF_EXCHANGE_DIRECT] = "direct",
     [HF_EXCHANGE_FANOUT] = "fanout",
     [HF_EXCHANGE_TOPIC] = "topic",
     [HF_EXCHANGE_HEADERS] = "headers",
+    [HF_EXCHANGE_HASH] = "x-consistent-hash",
+    [HF_EXCHANGE_DEDUPLICATING] = "x-message-deduplication",
 };
 
-static bool parse_type(amqp_channel *channel, hf_span name, hf_exchange_type *type) {
-    for (*type = 0; *type < HF_EXCHANGE_TYPE_COUNT; ++*type) {
-        if (hf_span_is(name, type_names[*type])) return true;
+static hf_span type_name(const hf_exchange_spec *spec) {
+    return hf_span_of(spec->delayed ? DELAYED_TYPE : type_names[spec->type]);
+}
+
+static bool parse_type(amqp_channel *channel, hf_span name, hf_span table, hf_exchange_spec *spec) {
+    spec->delayed = hf_span_is(name, DELAYED_TYPE);
+    if (spec->delayed) name = amqp_table_get(table, "x-delayed-type", AMQP_TAG_TEXT);
+    for (spec->type = 0; spec->type < HF_EXCHANGE_TYPE_COUNT; spec->type++) {
+        if (hf_span_is(name, type_names[spec->type])) return true;
     }
-    amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED, "unknown exchange type '%.*s'",
-                      HF_SPAN_ARG(name));
+    if (!spec->delayed) {
+        amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED, "unknown exchange type '%.*s'",
+                          HF_SPAN_ARG(name));
+    } else {
+        amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED, "Invalid argument, %s",
+                          hf_span_is(name, DELAYED_TYPE)
+                              ? "'" DELAYED_TYPE "' can't be used for 'x-delayed-type'"
+                              : "'x-delayed-type' must be an existing exchange type");
+    }
     return false;
 }
 
 static bool is_equivalent(amqp_redeclare redeclare, const hf_exchange_spec *received,
                           const hf_exchange_spec *current) {
-    return amqp_same_text(redeclare, "type", hf_span_of(type_names[received->type]),
-                          hf_span_of(type_names[current->type])) &&
+    return amqp_same_text(redeclare, "type", type_name(received), type_name(current)) &&
            amqp_same_flag(redeclare, "durable", received->durable, current->durable) &&
            amqp_same_flag(redeclare, "auto_delete", received->auto_delete, current->auto_delete) &&
            amqp_same_flag(redeclare, "internal", received->internal, current->internal) &&
-           amqp_same_arguments(redeclare, AMQP_ON_EXCHANGE, received->arguments,
-                               current->arguments);
+           amqp_same_arguments(redeclare, HF_ON_EXCHANGE, received->arguments, current->arguments);
 }
 
 /* True once it exists as asked. */
 static bool declare(amqp_channel *channel, hf_exchange_spec *spec, hf_span table) {
     hf_session *session = channel->connection->session;
     amqp_label label = amqp_exchange_label(channel, spec->name);
-    if (!amqp_arguments_check(channel, AMQP_ON_EXCHANGE, &label, table)) return false;
+    if (!amqp_arguments_check(channel, HF_ON_EXCHANGE, &label, table)) return false;
     spec->arguments = amqp_arguments_convert(channel, table);
     const hf_exchange *exchange = hf_exchange_find(session, spec->name);
     if (exchange != NULL) {
@@ -61,8 +76,9 @@ void amqp_exchange_declare(amqp_channel *channel, hf_reader *fields) {
     hf_span table = hf_read_str32(fields);
 
     if (!amqp_check_not_default(channel, spec.name)) return;
-    bool exists = passive ? amqp_require_exchange(channel, spec.name) != NULL
-                          : parse_type(channel, type, &spec.type) && declare(channel, &spec, table);
+    bool exists = passive
+                      ? amqp_require_exchange(channel, spec.name) != NULL
+                      : parse_type(channel, type, table, &spec) && declare(channel, &spec, table);
     if (exists && !no_wait) amqp_channel_signal(channel, AMQP_EXCHANGE_DECLARE_OK);
 }
 

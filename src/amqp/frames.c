@@ -99,6 +99,7 @@ static bool wants_frames(const amqp_connection *connection) {
 }
 
 size_t amqp_connection_receive(amqp_connection *connection, hf_span bytes) {
+    hf_broker_read_clock(connection->server->broker);
     connection->heard_ms = connection->server->now_ms;
     size_t taken = 0;
     if (connection->state == AMQP_AWAITING_HEADER) {

@@ -104,14 +104,16 @@ static bool is_capable(hf_span client_properties, const char *capability) {
 }
 
 static amqp_client_traits traits_of(hf_span properties) {
+    /* Celery holds each task until its ETA. It raises its prefetch for each, and asks for the
+     * channel-wide kind, which could change, only from a product named RabbitMQ. */
+    bool may_be_celery =
+        hf_span_is(amqp_table_get(properties, "product", AMQP_TAG_TEXT), "py-amqp");
     return (amqp_client_traits){
         .takes_cancel = is_capable(properties, "consumer_cancel_notify"),
         .takes_blocked = is_capable(properties, "connection.blocked"),
         .takes_login_failure = is_capable(properties, "authentication_failure_close"),
-        /* Celery raises its prefetch for each task it holds until an ETA, and asks for the
-         * channel-wide kind, which could change, only from a product named RabbitMQ. */
-        .adjusts_prefetch =
-            hf_span_is(amqp_table_get(properties, "product", AMQP_TAG_TEXT), "py-amqp"),
+        .adjusts_prefetch = may_be_celery,
+        .holds_deliveries = may_be_celery,
     };
 }
 

@@ -26,8 +26,9 @@ static bool extend_last_run(amqp_ledger *ledger, uint64_t tag, const amqp_consum
     if (ledger->oldest == ledger->runs.count) return false;
     amqp_run *run = &ledger->runs.items[ledger->runs.count - 1];
     uint64_t position = tag - run->first_tag;
-    if (position >= RUN_LENGTH || run->unacked == 0 || run->consumer != consumer ||
-        run->queue_id != delivery->queue_id || run->first_offset + position != delivery->offset) {
+    if (position >= RUN_LENGTH || run->unacked == 0 || run->held_since_ms != HF_NEVER ||
+        run->consumer != consumer || run->log_id != delivery->log_id ||
+        run->first_offset + position != delivery->offset) {
         return false;
     }
     run->unacked |= bit(position);
@@ -35,12 +36,21 @@ static bool extend_last_run(amqp_ledger *ledger, uint64_t tag, const amqp_consum
 }
 
 void amqp_ledger_add(amqp_ledger *ledger, uint64_t tag, amqp_consumer *consumer,
-                     const hf_delivery *delivery) {
-    ledger->count++;
+                     uint64_t timeout_ms, const hf_delivery *delivery) {
+    bool was_empty = ledger->count++ == 0;
     if (extend_last_run(ledger, tag, consumer, delivery)) return;
+    if (was_empty) ledger->shortest_timeout_ms = HF_NEVER;
+    amqp_ledger_expect_timeout(ledger, timeout_ms);
     if (ledger->runs.count == ledger->runs.capacity) sweep(ledger);
-    HF_VEC_PUSH(ledger->runs,
-                (amqp_run){tag, delivery->queue_id, delivery->offset, consumer, bit(0), 0});
+    HF_VEC_PUSH(ledger->runs, (amqp_run){tag, delivery->log_id, delivery->offset, consumer, bit(0),
+                                         0, HF_NEVER, timeout_ms});
+}
+
+void amqp_ledger_stamp(amqp_ledger *ledger, uint64_t now_ms) {
+    amqp_run *runs = ledger->runs.items;
+    for (size_t i = ledger->runs.count; i-- > 0 && runs[i].held_since_ms == HF_NEVER;) {
+        runs[i].held_since_ms = now_ms;
+    }
 }
 
 /* The last run from `low` on that starts at or before `tag`, or `low` when there is none. */
@@ -62,7 +72,7 @@ static void visit_bits(const amqp_run *run, uint64_t bits, amqp_ledger_visitor *
         uint64_t count = gaps == 0 ? RUN_LENGTH : (uint64_t)__builtin_ctzll(gaps);
         bits &= ~(bit(first + count) - 1);
         visitor->visit(visitor, run->consumer,
-                       (hf_held){run->queue_id, run->first_offset + first, count});
+                       (hf_held){run->log_id, run->first_offset + first, count});
     }
 }
 

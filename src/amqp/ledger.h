@@ -1,8 +1,9 @@
 /* ledger.h: a channel's unacknowledged deliveries, by tag. Starts zeroed.
  *
  * A run has one bit for each of up to 64 deliveries that went to one consumer, their tags and
- * offsets rising together. Acknowledging clears bits and never splits or moves a run, so it costs
- * a binary search in any order. Spent runs are swept out when the array is full. */
+ * offsets rising together within one tick. Acknowledging clears bits and never splits or moves a
+ * run, so it costs a binary search in any order. Spent runs are swept out when the array is full.
+ */
 #pragma once
 
 #include "broker/broker.h"
@@ -10,10 +11,12 @@
 typedef struct amqp_consumer amqp_consumer;
 
 typedef struct {
-    uint64_t first_tag, queue_id, first_offset;
+    uint64_t first_tag, log_id, first_offset;
     amqp_consumer *consumer; /* NULL for basic.get. */
     uint64_t unacked;
-    uint64_t staged; /* Acknowledged in a transaction that is still open. */
+    uint64_t staged;        /* Acknowledged in a transaction that is still open. */
+    uint64_t held_since_ms; /* The first tick after its deliveries; HF_NEVER until then. */
+    uint64_t timeout_ms;
 } amqp_run;
 
 typedef struct {
@@ -21,6 +24,7 @@ typedef struct {
     size_t oldest;                /* No run before this one has anything unacked. */
     uint64_t count;               /* Deliveries, unacked or staged. */
     HF_VEC(uint64_t) staged_runs; /* Their first tags. */
+    uint64_t shortest_timeout_ms; /* No delivery has a shorter one. */
 } amqp_ledger;
 
 /* Is told of deliveries, oldest first within a call. It must not touch the ledger. */
@@ -39,7 +43,12 @@ typedef struct {
 
 /* Tags must rise. */
 void amqp_ledger_add(amqp_ledger *ledger, uint64_t tag, amqp_consumer *consumer,
-                     const hf_delivery *delivery);
+                     uint64_t timeout_ms, const hf_delivery *delivery);
+/* Dates the deliveries since the last call, so that none has to read a clock. */
+void amqp_ledger_stamp(amqp_ledger *ledger, uint64_t now_ms);
+static inline void amqp_ledger_expect_timeout(amqp_ledger *ledger, uint64_t timeout_ms) {
+    ledger->shortest_timeout_ms = hf_min(ledger->shortest_timeout_ms, timeout_ms);
+}
 
 /* Both give false, and do nothing, when the tag is not an unacked one. */
 bool amqp_ledger_take(amqp_ledger *ledger, amqp_tags tags, amqp_ledger_visitor *visitor);

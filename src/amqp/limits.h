@@ -18,6 +18,9 @@ enum {
     /* After a framing error no close-ok can be found; this lets the peer read our close. */
     AMQP_UNFRAMED_TIMEOUT_MS = 1000,
 
+    /* On holding a delivery, where neither the queue nor the consumer sets another. */
+    AMQP_CONSUMER_TIMEOUT_MS = 30 * 60 * 1000,
+
     /* Deliveries that one channel may leave unacknowledged, whatever its prefetch. */
     AMQP_UNACKED_MAX = 500000,
 };

@@ -28,48 +28,54 @@ static bool parse_headers(amqp_properties *properties) {
     return !fields.failed;
 }
 
-bool amqp_properties_parse(hf_span bytes, amqp_properties *properties) {
+bool amqp_properties_locate(hf_span bytes, amqp_properties *properties) {
     *properties = (amqp_properties){0};
     hf_reader reader = hf_reader_of(bytes);
     uint16_t flags = hf_read_u16(&reader);
     if (flags & CONTENT_TYPE) hf_read_str8(&reader);
     if (flags & CONTENT_ENCODING) hf_read_str8(&reader);
+    properties->headers_at = bytes.size - reader.left;
     if (flags & HEADERS) properties->headers = hf_read_str32(&reader);
     if (flags & DELIVERY_MODE) hf_read_u8(&reader);
-    if (flags & PRIORITY) hf_read_u8(&reader);
-    if (flags & CORRELATION_ID) hf_read_str8(&reader);
+    if (flags & PRIORITY) properties->priority = hf_read_u8(&reader);
+    if (flags & CORRELATION_ID) properties->correlation_id = hf_read_str8(&reader);
     if (flags & REPLY_TO) properties->reply_to = hf_read_str8(&reader);
     if (flags & EXPIRATION) properties->expiration = hf_read_str8(&reader);
-    if (flags & MESSAGE_ID) hf_read_str8(&reader);
-    if (flags & TIMESTAMP) hf_read_u64(&reader);
+    if (flags & MESSAGE_ID) properties->message_id = hf_read_str8(&reader);
+    if (flags & TIMESTAMP) properties->timestamp = hf_read_span(&reader, sizeof(uint64_t));
     if (flags & TYPE) hf_read_str8(&reader);
     if (flags & USER_ID) properties->user_id = hf_read_str8(&reader);
     if (flags & APP_ID) hf_read_str8(&reader);
     if (flags & CLUSTER_ID) hf_read_str8(&reader);
-    return (flags & UNDEFINED) == 0 && hf_reader_finished(&reader) && parse_headers(properties);
+    return (flags & UNDEFINED) == 0 && hf_reader_finished(&reader);
 }
 
-/* Copies what precedes `value` and its length, and leaves `unread` after it. */
-static void copy_up_to(hf_reader *unread, hf_span value, size_t length_size, hf_buf *out) {
-    hf_buf_add(out, hf_read_span(unread, (size_t)(value.data - unread->next) - length_size));
-    hf_read_span(unread, length_size + value.size);
+bool amqp_properties_parse(hf_span bytes, amqp_properties *properties) {
+    return amqp_properties_locate(bytes, properties) && parse_headers(properties);
 }
 
-void amqp_properties_rewrite(hf_span bytes, const amqp_properties *properties, hf_span reply_to,
-                             hf_buf *out) {
+/* Copies what precedes a short string, and leaves `unread` after it. */
+static void copy_up_to(hf_reader *unread, hf_span value, hf_buf *out) {
+    hf_buf_add(out, hf_read_span(unread, (size_t)(value.data - unread->next) - 1));
+    hf_read_str8(unread);
+}
+
+void amqp_properties_rewrite(hf_span bytes, const amqp_properties *properties,
+                             const amqp_changes *changes, hf_buf *out) {
     hf_reader unread = hf_reader_of(bytes);
-    if (properties->bcc.tag != 0) {
-        copy_up_to(&unread, properties->headers, sizeof(uint32_t), out);
-        size_t table = amqp_table_start(out);
-        hf_reader fields = hf_reader_of(properties->headers);
-        for (amqp_field field; amqp_table_next(&fields, &field);) {
-            if (!hf_span_is(field.name, "BCC")) amqp_table_add(out, &field);
-        }
-        amqp_table_finish(out, table);
+    unsigned had = hf_read_u16(&unread);
+    unsigned gained = changes->headers != NULL ? HEADERS : 0;
+    unsigned lost = changes->drops_expiration ? had & EXPIRATION : 0;
+    hf_buf_add_u16(out, (uint16_t)((had | gained) & ~lost));
+    if (changes->headers != NULL) {
+        hf_buf_add(out, hf_read_span(&unread, properties->headers_at - sizeof(uint16_t)));
+        if (had & HEADERS) hf_read_str32(&unread);
+        hf_buf_add_str32(out, hf_buf_span(changes->headers));
     }
-    if (reply_to.size > 0) {
-        copy_up_to(&unread, properties->reply_to, sizeof(uint8_t), out);
-        hf_buf_add_str8(out, reply_to);
+    if (changes->reply_to.size > 0) {
+        copy_up_to(&unread, properties->reply_to, out);
+        hf_buf_add_str8(out, changes->reply_to);
     }
+    if (lost != 0) copy_up_to(&unread, properties->expiration, out);
     hf_buf_add(out, hf_read_rest(&unread));
 }

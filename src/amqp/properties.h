@@ -8,17 +8,26 @@
 
 /* What the broker acts on. A span's `data` is NULL, and a field's tag 0, when it is absent. */
 typedef struct {
-    hf_span headers, reply_to, expiration, user_id;
+    hf_span headers, correlation_id, reply_to, expiration, message_id, timestamp, user_id;
+    size_t headers_at; /* Where their length is, or would be. */
+    uint8_t priority;
     amqp_field cc, bcc;
 } amqp_properties;
 
 /* Checks all of `bytes`, the headers included, without allocating. */
 bool amqp_properties_parse(hf_span bytes, amqp_properties *properties);
+/* The same without a look inside the headers, so it leaves `cc` and `bcc` absent. */
+bool amqp_properties_locate(hf_span bytes, amqp_properties *properties);
 
-/* Adds the `bytes` that gave `properties` to `out`, without the BCC header. A `reply_to` that is
- * not empty replaces the one they have. */
-void amqp_properties_rewrite(hf_span bytes, const amqp_properties *properties, hf_span reply_to,
-                             hf_buf *out);
+typedef struct {
+    const hf_buf *headers; /* Unless NULL, the fields that replace theirs. */
+    hf_span reply_to;      /* Unless empty, replaces the one that they have. */
+    bool drops_expiration;
+} amqp_changes;
+
+/* Adds the `bytes` that gave `properties` to `out`, changed. */
+void amqp_properties_rewrite(hf_span bytes, const amqp_properties *properties,
+                             const amqp_changes *changes, hf_buf *out);
 
 typedef struct {
     hf_span exchange, routing_key;

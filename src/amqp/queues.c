@@ -3,6 +3,7 @@
 #include "amqp/methods.h"
 #include "amqp/names.h"
 #include "amqp/reply_to.h"
+#include "amqp/streams.h"
 
 typedef struct {
     hf_queue_spec spec;
@@ -27,6 +28,15 @@ static void answer_declare(amqp_channel *channel, const declaration *wanted, hf_
     amqp_channel_send(channel, start);
 }
 
+static void answer_with_queue(amqp_channel *channel, const declaration *wanted, hf_queue *queue) {
+    hf_queue_touch(queue);
+    answer_declare(channel, wanted, hf_queue_describe(queue));
+}
+
+static hf_subject type_wanted(const amqp_channel *channel, const declaration *wanted) {
+    return hf_queue_type_of(amqp_arguments_convert(channel, wanted->table));
+}
+
 static void declare_for_replies(amqp_channel *channel, const declaration *wanted) {
     hf_span name = wanted->spec.name;
     if (amqp_is_reply_queue(name) || amqp_reply_reachable(channel, name)) {
@@ -36,8 +46,8 @@ static void declare_for_replies(amqp_channel *channel, const declaration *wanted
     }
 }
 
-static bool check_quorum_flags(amqp_channel *channel, const hf_queue_spec *spec,
-                               const amqp_label *label) {
+static bool check_replicated_flags(amqp_channel *channel, const hf_queue_spec *spec,
+                                   const amqp_label *label) {
     const char *property = NULL;
     if (!spec->durable) property = "non-durable";
     if (spec->exclusive) property = "exclusive-owner";
@@ -56,13 +66,13 @@ static bool is_equivalent(amqp_redeclare redeclare, const hf_queue_spec *receive
     }
     return amqp_same_flag(redeclare, "durable", received->durable, current->durable) &&
            amqp_same_flag(redeclare, "auto_delete", received->auto_delete, current->auto_delete) &&
-           amqp_same_arguments(redeclare, AMQP_ON_QUEUE, received->arguments, current->arguments);
+           amqp_same_arguments(redeclare, HF_ON_QUEUE, received->arguments, current->arguments);
 }
 
 static void declare(amqp_channel *channel, declaration *wanted) {
     hf_queue_spec *spec = &wanted->spec;
     amqp_label label = amqp_queue_label(channel, spec->name);
-    amqp_subject type = amqp_queue_type_of(wanted->table);
+    hf_subject type = type_wanted(channel, wanted);
     hf_queue *queue = NULL;
     if (!amqp_find_queue(channel, spec->name, &queue) ||
         !amqp_arguments_check(channel, type, &label, wanted->table)) {
@@ -72,18 +82,20 @@ static void declare(amqp_channel *channel, declaration *wanted) {
     if (queue != NULL) {
         hf_queue_info info = hf_queue_describe(queue);
         if (is_equivalent((amqp_redeclare){channel, &label}, spec, &info.spec)) {
-            answer_declare(channel, wanted, info);
+            answer_with_queue(channel, wanted, queue);
         }
-    } else if (type != AMQP_ON_QUORUM || check_quorum_flags(channel, spec, &label)) {
+    } else if (type == HF_ON_CLASSIC || check_replicated_flags(channel, spec, &label)) {
         hf_queue_create(channel->connection->session, spec, &channel->waiter);
     }
 }
 
 /* The name is kept, because the method is handled again once the queue exists. */
 static void declare_unnamed(amqp_channel *channel, declaration wanted) {
-    if (amqp_queue_type_of(wanted.table) == AMQP_ON_QUORUM) {
+    hf_subject type = type_wanted(channel, &wanted);
+    if (type != HF_ON_CLASSIC) {
         amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED,
-                          "Cannot declare a server-named queue for type rabbit_quorum_queue");
+                          "Cannot declare a server-named queue for type %s",
+                          amqp_queue_type_name(type));
         return;
     }
     amqp_name name;
@@ -115,7 +127,7 @@ void amqp_queue_declare(amqp_channel *channel, hf_reader *fields) {
         declare_for_replies(channel, &wanted);
     } else if (wanted.passive) {
         hf_queue *queue = amqp_require_queue(channel, name);
-        if (queue != NULL) answer_declare(channel, &wanted, hf_queue_describe(queue));
+        if (queue != NULL) answer_with_queue(channel, &wanted, queue);
     } else if (name.size == 0) {
         declare_unnamed(channel, wanted);
     } else if (amqp_check_unreserved(channel, "queue", name)) {
@@ -133,7 +145,7 @@ static void answer_removal(amqp_channel *channel, amqp_method_id method, hf_remo
 void amqp_queue_purge(amqp_channel *channel, hf_reader *fields) {
     amqp_skip_ticket(fields);
     hf_queue *queue = amqp_read_queue(channel, fields);
-    if (queue == NULL) return;
+    if (queue == NULL || !amqp_check_not_stream(channel, queue, "queue.purge")) return;
     uint8_t bits = hf_read_u8(fields);
     bool no_wait = amqp_take_bit(&bits);
     answer_removal(channel, AMQP_QUEUE_PURGE_OK, hf_queue_purge(queue), no_wait);
@@ -153,11 +165,12 @@ void amqp_queue_delete(amqp_channel *channel, hf_reader *fields) {
     bool no_wait = amqp_take_bit(&bits);
 
     hf_removal removal = {0};
-    hf_status status =
-        queue != NULL ? hf_queue_delete(queue, if_unused, if_empty, &removal) : HF_DONE;
+    hf_status status = queue != NULL
+                           ? hf_queue_delete(queue, if_unused, if_empty, &channel->waiter, &removal)
+                           : HF_DONE;
     if (status == HF_DONE) {
         answer_removal(channel, AMQP_QUEUE_DELETE_OK, removal, no_wait);
-    } else {
+    } else if (status != HF_AGAIN) {
         amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED, "%s %s",
                           amqp_queue_label(channel, amqp_name_span(&name)).text,
                           status == HF_IN_USE ? "in use" : "not empty");

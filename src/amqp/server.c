@@ -7,9 +7,13 @@ static amqp_server *server_of(hf_protocol *protocol) {
     return HF_CONTAINER(protocol, amqp_server, protocol);
 }
 
-static void free_scratch(amqp_scratch *scratch) {
+static void free_scratch(amqp_server *server) {
+    amqp_scratch *scratch = &server->scratch;
+    amqp_codec_trim(&server->codec);
     hf_buf_free(&scratch->attributes);
+    hf_buf_free(&scratch->headers);
     hf_buf_free(&scratch->envelope);
+    hf_buf_free(&scratch->annotated);
     hf_buf_free(&scratch->spare_body);
     free(scratch->keys.items);
     *scratch = (amqp_scratch){0};
@@ -40,7 +44,7 @@ static void tick(hf_protocol *protocol, uint64_t now_ms) {
     server->now_ms = now_ms;
     each_connection(server, amqp_connection_tick);
     amqp_staging_tick(server);
-    free_scratch(&server->scratch);
+    free_scratch(server);
 }
 
 static void shut_down(hf_protocol *protocol) {
@@ -52,6 +56,8 @@ hf_protocol *amqp_create(hf_broker *broker, const amqp_options *options) {
     server->protocol = (hf_protocol){accepted, receive, drained, closed, tick, shut_down};
     server->broker = broker;
     server->options = *options;
+    amqp_codec_init(&server->codec);
+    hf_broker_set_codec(broker, HF_ENCODING_AMQP, &server->codec.base);
     return &server->protocol;
 }
 
@@ -60,6 +66,6 @@ void amqp_destroy(hf_protocol *protocol) {
     amqp_server *server = server_of(protocol);
     each_connection(server, amqp_connection_destroy);
     HF_ASSERT(server->staging.size == 0);
-    free_scratch(&server->scratch);
+    free_scratch(server);
     free(server);
 }

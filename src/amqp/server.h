@@ -2,6 +2,7 @@
 #pragma once
 
 #include "amqp/amqp.h"
+#include "amqp/codec.h"
 #include "amqp/limits.h"
 #include "base/map.h"
 
@@ -11,7 +12,7 @@ typedef struct amqp_channel amqp_channel;
 /* Memory to reuse within the handling of one frame. Each tick releases it. */
 typedef struct {
     hf_buf attributes;
-    hf_buf envelope;
+    hf_buf headers, envelope, annotated;
     hf_buf spare_body; /* Left by the last message of several frames, for the next. */
     HF_VEC(hf_span) keys;
 } amqp_scratch;
@@ -28,6 +29,7 @@ typedef struct {
     hf_protocol protocol;
     hf_broker *broker;
     amqp_options options;
+    amqp_codec codec;
     uint64_t now_ms; /* As of the last tick. */
     hf_list connections;
     hf_map requesters; /* Direct reply-to consumers, by address. */

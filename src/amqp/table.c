@@ -1,7 +1,6 @@
 #include "amqp/table.h"
 
 #include "amqp/limits.h"
-#include "broker/attributes.h"
 
 enum {
     LENGTH_FIRST = UINT8_MAX
@@ -112,42 +111,46 @@ static uint64_t widen_real(hf_span bytes) {
     return wide.bits;
 }
 
-static void add_scalar(hf_buf *attributes, const amqp_field *field) {
+hf_attribute amqp_field_scalar(const amqp_field *field, uint8_t room[AMQP_SCALAR_SIZE]) {
     const field_type *type = &types[field->tag];
-    uint8_t number[sizeof(uint64_t)];
-    hf_attribute attribute = {field->name, type->kind, {number, sizeof number}};
+    hf_attribute attribute = {field->name, type->kind, {room, AMQP_SCALAR_SIZE}};
     if (type->kind == HF_KIND_INTEGER) {
-        hf_put_u64(number, widen_integer(field->value, type->is_signed));
+        hf_put_u64(room, widen_integer(field->value, type->is_signed));
     } else if (type->kind == HF_KIND_REAL) {
-        hf_put_u64(number, widen_real(field->value));
+        hf_put_u64(room, widen_real(field->value));
     } else if (type->kind == HF_KIND_BOOL) {
-        number[0] = widen_integer(field->value, false) != 0;
+        room[0] = widen_integer(field->value, false) != 0;
         attribute.value.size = 1;
     } else {
         attribute.value = field->value;
     }
-    hf_attributes_add(attributes, &attribute);
+    return attribute;
 }
 
 static void convert(const amqp_field *container, hf_buf *attributes) {
     hf_reader members = hf_reader_of(container->value);
     for (amqp_field member; next_field(&members, container->tag, &member);) {
-        if (!is_container(member.tag)) {
-            add_scalar(attributes, &member);
-            continue;
-        }
+        uint8_t number[AMQP_SCALAR_SIZE];
+        hf_attribute attribute = amqp_field_scalar(&member, number);
         hf_buf nested = {0};
-        convert(&member, &nested);
-        hf_attribute attribute = {member.name, types[member.tag].kind, hf_buf_span(&nested)};
+        if (is_container(member.tag)) attribute.value = amqp_field_canonical(&member, &nested);
         hf_attributes_add(attributes, &attribute);
         hf_buf_free(&nested);
     }
     if (container->tag == AMQP_TAG_TABLE) hf_attributes_sort(attributes);
 }
 
+hf_span amqp_field_canonical(const amqp_field *field, hf_buf *room) {
+    room->size = 0;
+    if (!is_container(field->tag)) {
+        return amqp_field_scalar(field, hf_buf_reserve(room, AMQP_SCALAR_SIZE)).value;
+    }
+    convert(field, room);
+    return hf_buf_span(room);
+}
+
 void amqp_table_to_attributes(hf_span table, hf_buf *attributes) {
-    attributes->size = 0;
-    convert(&(amqp_field){.tag = AMQP_TAG_TABLE, .value = table}, attributes);
+    amqp_field_canonical(&(amqp_field){.tag = AMQP_TAG_TABLE, .value = table}, attributes);
 }
 
 size_t amqp_table_start(hf_buf *out) {
@@ -164,6 +167,18 @@ void amqp_table_add(hf_buf *out, const amqp_field *field) {
     hf_buf_add_u8(out, field->tag);
     if (types[field->tag].size == LENGTH_FIRST) hf_buf_add_u32(out, (uint32_t)field->value.size);
     hf_buf_add(out, field->value);
+}
+
+void amqp_table_add_number(hf_buf *out, const char *name, uint8_t tag, uint64_t value) {
+    uint8_t bytes[sizeof value];
+    size_t size = types[tag].size;
+    amqp_table_add(out,
+                   &(amqp_field){hf_span_of(name), tag, {hf_put_u64(bytes, value) - size, size}});
+}
+
+size_t amqp_table_start_array(hf_buf *out, const char *name) {
+    amqp_table_add(out, &(amqp_field){.name = hf_span_of(name), .tag = AMQP_TAG_ARRAY});
+    return out->size;
 }
 
 size_t amqp_table_start_nested(hf_buf *out, const char *name) {

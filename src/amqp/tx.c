@@ -15,8 +15,8 @@ struct amqp_tx {
     bool committing; /* It is in the journal, and tx.commit is handled again once that is safe. */
 };
 
-void amqp_tx_publish(amqp_tx *tx, hf_targets targets, const hf_message *message) {
-    hf_transaction_publish(tx->changes, targets, message);
+void amqp_tx_publish(amqp_tx *tx, hf_targets targets, const hf_publication *publication) {
+    hf_transaction_publish(tx->changes, targets, publication);
     tx->publishes = true;
 }
 
@@ -100,18 +100,29 @@ static void start_afresh(amqp_channel *channel, amqp_method_id answer) {
     amqp_channel_signal(channel, answer);
 }
 
+/* False when the channel has been parked or failed, with nothing done. */
+static bool submit(amqp_channel *channel, amqp_tx *tx) {
+    /* Acknowledgements alone need no admission: they are what clears a full disk. */
+    if (tx->publishes && !amqp_channel_admit(channel, hf_transaction_size(tx->changes)))
+        return false;
+    hf_ticket ticket = 0;
+    hf_status status = hf_transaction_commit(tx->changes, &channel->waiter, &ticket);
+    if (status == HF_FULL) {
+        amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED,
+                          "transaction rolled back: it would take a queue past its length limit");
+    }
+    if (status != HF_DONE) return false;
+    channel->last_ticket = hf_max(channel->last_ticket, ticket);
+    tx->committing = true;
+    amqp_commit_acks(channel);
+    return true;
+}
+
 void amqp_tx_commit(amqp_channel *channel, hf_reader *fields) {
     (void)fields;
     amqp_tx *tx = require_tx(channel);
-    if (tx == NULL) return;
-    if (!tx->committing) {
-        /* Acknowledgements alone need no admission: they are what clears a full disk. */
-        if (tx->publishes && !amqp_channel_admit(channel, hf_transaction_size(tx->changes))) return;
-        channel->last_ticket = hf_max(channel->last_ticket, hf_transaction_commit(tx->changes));
-        tx->committing = true;
-        amqp_commit_acks(channel);
-        if (!amqp_channel_await(channel, channel->last_ticket)) return;
-    }
+    if (tx == NULL || (!tx->committing && !submit(channel, tx))) return;
+    if (!amqp_channel_await(channel, channel->last_ticket)) return;
     send_deferred(channel);
     start_afresh(channel, AMQP_TX_COMMIT_OK);
 }

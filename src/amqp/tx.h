@@ -4,7 +4,7 @@
 
 #include "amqp/channel.h"
 
-void amqp_tx_publish(amqp_tx *tx, hf_targets targets, const hf_message *message);
+void amqp_tx_publish(amqp_tx *tx, hf_targets targets, const hf_publication *publication);
 void amqp_tx_settle(amqp_tx *tx, hf_held held, hf_outcome outcome);
 void amqp_tx_defer_return(amqp_tx *tx, const hf_message *message);
 void amqp_tx_defer_reply(amqp_tx *tx, hf_span address, const hf_message *message);

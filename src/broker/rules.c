@@ -111,7 +111,7 @@ static const rule table[] = {
     /* A protocol reads these, to fill in a spec or a consumer. */
     {"x-delayed-type", HF_ON_EXCHANGE, COMPARED, NAME(0)},
     {"x-priority", HF_ON_CONSUMER, 0, AT_LEAST(INT64_MIN)},
-    {"x-stream-offset", HF_ON_CONSUMER, 0, {POSITION, 0, INT64_MAX, {"first", "last", "next"}}},
+    {"x-stream-offset", HF_ON_CONSUMER, 0, {POSITION, 0, 0, {"first", "last", "next"}}},
     {"x-stream-filter", HF_ON_CONSUMER, 0, ANY(NOT_BUILT)},
 
     /* Hints on storage and placement, of which holdfast has one kind. */
@@ -138,8 +138,7 @@ static int64_t integer_of(const hf_attribute *given) {
     return (int64_t)hf_load_u64(given->value.data);
 }
 
-/* NAN for what is no number. */
-static double number_of(const hf_attribute *given) {
+double hf_number_of(const hf_attribute *given) {
     if (given->kind == HF_KIND_INTEGER) return (double)integer_of(given);
     if (given->kind == HF_KIND_DECIMAL) {
         return (int32_t)hf_load_u32(given->value.data + 1) / pow(10, given->value.data[0]);
@@ -168,7 +167,7 @@ bool hf_age_parse(hf_span text, uint64_t *age_ms) {
     uint64_t count;
     if (text.size == 0) return false;
     uint64_t unit_ms = units_ms[text.data[--text.size]];
-    if (unit_ms == 0 || !hf_decimal_parse(text, &count)) return false;
+    if (unit_ms == 0 || !hf_decimal_parse(text, &count) || count == 0) return false;
     *age_ms = hf_min(count, HF_DURATION_MAX_MS / unit_ms) * unit_ms;
     return true;
 }
@@ -211,12 +210,11 @@ static hf_flaw check_value(const value_check *check, const hf_attribute *given) 
     case FLAG:
         return given->kind == HF_KIND_BOOL ? HF_FLAW_NONE : HF_FLAW_KIND;
     case FACTOR:
-        return check_factor(number_of(given));
+        return check_factor(hf_number_of(given));
     case NOT_BUILT:
         return HF_FLAW_NOT_BUILT;
     case POSITION:
-        if (is_integer) return check_range(check, integer_of(given));
-        return given->kind == HF_KIND_TIME ? HF_FLAW_NONE : check_text(check, given);
+        return is_integer || given->kind == HF_KIND_TIME ? HF_FLAW_NONE : check_text(check, given);
     default:
         return check_text(check, given);
     }
@@ -301,7 +299,7 @@ static void resolve_retries(const sources *from, hf_rules *rules) {
     rules->retry_min_ms = hf_min(min_ms, rules->retry_max_ms);
     hf_attribute multiplier = preferred(from, RETRY_MULTIPLIER);
     rules->retry_multiplier =
-        multiplier.kind == HF_KIND_VOID ? DEFAULT_MULTIPLIER : number_of(&multiplier);
+        multiplier.kind == HF_KIND_VOID ? DEFAULT_MULTIPLIER : hf_number_of(&multiplier);
 }
 
 hf_rules hf_rules_resolve(hf_subject subject, hf_span arguments, hf_span policy) {
@@ -429,7 +427,7 @@ static hf_attribute declared(hf_span arguments, const rule *known) {
 }
 
 static bool same_value(const rule *known, const hf_attribute *a, const hf_attribute *b) {
-    if (known->value.form == FACTOR && number_of(a) == number_of(b)) return true;
+    if (known->value.form == FACTOR && hf_number_of(a) == hf_number_of(b)) return true;
     return a->kind == b->kind && hf_span_equal(a->value, b->value);
 }
 

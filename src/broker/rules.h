@@ -95,7 +95,9 @@ typedef struct {
 /* The first argument that a redeclare had to repeat and did not. */
 hf_difference hf_rules_compare(hf_subject subject, hf_span received, hf_span current);
 
-/* Reads a number and a unit out of Y M D h m s. */
+/* NAN for what is no number. */
+double hf_number_of(const hf_attribute *given);
+/* Reads a positive number and a unit out of Y M D h m s. */
 bool hf_age_parse(hf_span text, uint64_t *age_ms);
 /* Reads digits and nothing else. What is too large gives UINT64_MAX. */
 bool hf_decimal_parse(hf_span text, uint64_t *number);
