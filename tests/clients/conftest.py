@@ -7,7 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "steps", "wire")
 
 from harness import Broker, Endpoint  # noqa: E402
-from steps import declare_queue  # noqa: E402
+from steps import QUEUE_TYPES, declare_queue, pause, rules  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -19,9 +19,12 @@ def pytest_addoption(parser):
 
 
 def pytest_runtest_setup(item):
-    own_process = item.get_closest_marker("holdfast_only") or "make_broker" in item.fixturenames
-    if own_process and item.config.getoption("--peer-port"):
-        pytest.skip("holdfast only")
+    if not item.config.getoption("--peer-port"):
+        return
+    if mark := item.get_closest_marker("holdfast_only"):
+        pytest.skip(": ".join(["holdfast only", *mark.args]))
+    if "make_broker" in item.fixturenames:
+        pytest.skip("holdfast only: needs a process of its own")
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +35,13 @@ def shared_broker(tmp_path_factory):
 
 @pytest.fixture
 def broker(request):
-    """The broker that tests share. Use names of your own on it, and leave it running."""
+    """The broker that tests share. Use names of your own on it, and leave it running.
+
+    A test that asks for `crash` gets one to itself.
+    """
+    if "crash" in request.fixturenames:
+        yield request.getfixturevalue("own_broker")
+        return
     if peer_port := request.config.getoption("--peer-port"):
         peer = Endpoint(peer_port)
         yield peer
@@ -84,3 +93,32 @@ def wire(broker):
 def queue(channel):
     """The name of a new durable queue."""
     return declare_queue(channel)
+
+
+@pytest.fixture(params=QUEUE_TYPES)
+def queue_type(request):
+    return request.param
+
+
+@pytest.fixture
+def declare(channel, queue_type):
+    """Declares queues from `rules` keywords. The test runs once for each type of queue.
+
+    It puts `channel` in confirm mode, so that a publish is in its queue when it returns.
+    """
+    channel.confirm_delivery()
+    return lambda **named: declare_queue(channel, arguments=rules(queue_type=queue_type, **named))
+
+
+@pytest.fixture
+def crash(own_broker):
+    """`crash(channel)` is kill -9 and a start. It returns a new channel, in confirm mode."""
+
+    def kill_and_start(channel, down_ms=0):
+        # Acks are not confirmed, but a later declare-ok on their channel covers them.
+        declare_queue(channel)
+        own_broker.kill()
+        pause(down_ms)
+        return own_broker.start().channel(confirm=True)
+
+    return kill_and_start

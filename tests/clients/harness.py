@@ -20,12 +20,12 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("HOLDFAST_BINARY", REPOSITORY / "build" / "holdfast")).resolve()
 
 
-def eventually(condition, what, timeout_s=PATIENCE_S):
+def eventually(condition, what, timeout_s=PATIENCE_S, pause_s=0.01):
     """Polls until `condition()` is true, and returns its value."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited {timeout_s} s for {what}"
-        time.sleep(0.01)
+        time.sleep(pause_s)
     return value
 
 
