@@ -36,13 +36,13 @@ static hf_exchange *find_exchange(admin_request *request) {
 static bool start_listing(admin_request *request, listing *page) {
     const admin_target *target = &request->target;
     hf_span text;
-    if (admin_target_argument(target, "from", &text) && !admin_parse_number(text, &page->from)) {
+    if (admin_target_argument(target, "from", &text) && !hf_decimal_parse(text, &page->from)) {
         admin_refuse(request, 400, "from must be an id (got '%.*s')", HF_SPAN_ARG(text));
         return false;
     }
     page->limit = PAGE_SIZE_DEFAULT;
     if (admin_target_argument(target, "limit", &text) &&
-        (!admin_parse_number(text, &page->limit) || page->limit == 0 ||
+        (!hf_decimal_parse(text, &page->limit) || page->limit == 0 ||
          page->limit > PAGE_SIZE_MAX)) {
         admin_refuse(request, 400, "limit must be from 1 to %d (got '%.*s')", PAGE_SIZE_MAX,
                      HF_SPAN_ARG(text));
@@ -107,7 +107,7 @@ void admin_cancel_delayed(admin_request *request) {
     if (exchange == NULL) return;
     uint64_t id;
     admin_answer_empty(request, 204);
-    if (!admin_parse_number(request->parameters[1], &id) ||
+    if (!hf_decimal_parse(request->parameters[1], &id) ||
         hf_delayed_cancel(exchange, id, &request->response.ticket) != HF_DONE) {
         admin_refuse_missing(request);
     }

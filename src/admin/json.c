@@ -65,13 +65,17 @@ static json_t *string_of(hf_span bytes) {
     return json_stringn(bytes.size > 0 ? (const char *)bytes.data : "", bytes.size);
 }
 
+bool admin_is_utf8(hf_span bytes) {
+    json_t *string = string_of(bytes);
+    bool valid = string != NULL;
+    json_decref(string);
+    return valid;
+}
+
 /* 0 when `bytes` does not start with a character. */
 static size_t character_size(hf_span bytes) {
     for (size_t size = 1; size <= hf_min(bytes.size, UTF8_SIZE_MAX); size++) {
-        json_t *character = string_of((hf_span){bytes.data, size});
-        if (character == NULL) continue;
-        json_decref(character);
-        return size;
+        if (admin_is_utf8((hf_span){bytes.data, size})) return size;
     }
     return 0;
 }

@@ -14,6 +14,7 @@ enum {
 json_t *admin_json_read(hf_span text, hf_error *error);
 void admin_json_write(const json_t *value, hf_buf *out);
 
+bool admin_is_utf8(hf_span bytes);
 /* A string, with U+FFFD for each byte that is not UTF-8. */
 json_t *admin_json_text(hf_span bytes);
 /* The same, but null when empty. */

@@ -67,6 +67,9 @@ void admin_get_policy(admin_request *request) {
 /* Other fields are ignored: tools send back the `vhost` and `name` that they were given. */
 static bool read_policy(const json_t *body, hf_policy *policy, hf_buf *attributes,
                         hf_error *error) {
+    if (!admin_is_utf8(policy->name)) {
+        return hf_fail(error, HF_ERR_INVALID, "a policy's name must be UTF-8");
+    }
     json_t *pattern, *definition, *priority, *scope;
     if (!admin_json_field(body, (admin_field){"pattern", JSON_STRING, true}, &pattern, error) ||
         !admin_json_field(body, (admin_field){"definition", JSON_OBJECT, true}, &definition,

@@ -48,12 +48,3 @@ bool admin_target_argument(const admin_target *target, const char *name, hf_span
     }
     return false;
 }
-
-bool admin_parse_number(hf_span text, uint64_t *number) {
-    *number = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        if (!isdigit(text.data[i]) || *number > INT64_MAX / 10) return false;
-        *number = *number * 10 + (uint64_t)(text.data[i] - '0');
-    }
-    return text.size > 0 && *number <= INT64_MAX;
-}

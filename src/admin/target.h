@@ -22,5 +22,3 @@ void admin_target_free(admin_target *target);
 
 /* Finds the first of that name. */
 bool admin_target_argument(const admin_target *target, const char *name, hf_span *value);
-/* Decimal digits alone, up to INT64_MAX. */
-bool admin_parse_number(hf_span text, uint64_t *number);

@@ -170,7 +170,6 @@ static bool check(const hf_vhost *vhost, const hf_policy *policy, hf_error *erro
     if (policy->name.size == 0 || policy->name.size > UINT8_MAX) {
         return hf_fail(error, HF_ERR_INVALID, "a policy's name must have 1 to %d bytes", UINT8_MAX);
     }
-    if (policy->definition.size == 0) return hf_fail(error, HF_ERR_INVALID, "definition is empty");
     if (policy->definition.size > HF_POLICY_DEFINITION_SIZE_MAX) {
         return hf_fail(error, HF_ERR_INVALID, "definition is larger than %d bytes",
                        HF_POLICY_DEFINITION_SIZE_MAX);
