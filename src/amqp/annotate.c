@@ -110,9 +110,10 @@ static bool is_among(hf_span name, const death_names *names) {
            hf_span_is(name, names->exchange);
 }
 
-/* A publisher's header gives way to the broker's of the same name. */
+/* A publisher's header gives way to what the broker knows. */
 static bool is_replaced(const annotation *work, hf_span name) {
     if (hf_span_is(name, COUNT_HEADER)) return work->delivery->failure_count > 0;
+    if (hf_span_is(name, "CC")) return work->notes.keys_replaced;
     if (hf_span_is(name, OFFSET_HEADER)) return work->from_stream;
     if (hf_span_is(name, AMQP_DELAY_HEADER)) return work->notes.was_delayed;
     return work->notes.deaths.size > 0 && (hf_span_is(name, DEATHS_HEADER) ||

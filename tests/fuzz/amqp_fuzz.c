@@ -9,6 +9,13 @@ enum {
     STEPS_MAX = 300,
 };
 
+enum {
+    HEADERS = 1 << 13,
+    PRIORITY = 1 << 11,
+    REPLY_TO = 1 << 9,
+    EXPIRATION = 1 << 8,
+};
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 typedef struct {
@@ -16,6 +23,7 @@ typedef struct {
     hf_reader script;
     rig_client *client;
     uint16_t channel;
+    hf_buf table;
 } player;
 
 static size_t choose(player *self, size_t count) {
@@ -45,8 +53,26 @@ static void add_first_reply_address(hf_buf *out) {
 
 static void add_name(player *self, hf_buf *out) {
     static const char *const names[] = {
-        "",       "a",      "b",     "a.b",     "#",         "*.b",       "amq.rabbitmq.reply-to",
-        "direct", "fanout", "topic", "headers", "amq.topic", "amq.match", "guest",
+        "",
+        "a",
+        "b",
+        "r",
+        "s",
+        "a.b",
+        "#",
+        "*.b",
+        "amq.rabbitmq.reply-to",
+        "direct",
+        "fanout",
+        "topic",
+        "headers",
+        "amq.topic",
+        "amq.match",
+        "guest",
+        "1",
+        "x-consistent-hash",
+        "x-delayed-message",
+        "x-message-deduplication",
     };
     size_t index = choose(self, HF_COUNT(names) + 2);
     if (index == HF_COUNT(names)) {
@@ -71,17 +97,51 @@ static void add_table(player *self, hf_buf *out) {
         "x-quorum-initial-group-size",
         "x-single-active-consumer",
         "x-queue-leader-locator",
+        "x-message-ttl",
+        "x-max-length",
+        "x-max-length-bytes",
+        "x-overflow",
+        "x-dead-letter-exchange",
+        "x-dead-letter-routing-key",
+        "x-max-priority",
+        "x-consumer-timeout",
+        "x-delivery-limit",
+        "x-delayed-retry-min",
+        "x-delayed-retry-max",
+        "x-delayed-retry-multiplier",
+        "x-message-deduplication",
+        "x-cache-ttl",
+        "x-ordering-key",
+        "x-replay-window",
+        "x-max-age",
+        "x-stream-offset",
+        "x-delayed-type",
+        "hash-header",
+        "hash-property",
+        "x-delay",
+        "x-death",
+        "x-deduplication-header",
+        "x-delivery-count",
     };
-    static const char *const texts[] = {"a", "b", "any", "all-with-x", "quorum", "classic", "lazy"};
+    static const char *const texts[] = {
+        "a",     "b",    "any", "all-with-x", "quorum", "classic",
+        "lazy",  "",     "k",   "stream",     "direct", "reject-publish",
+        "first", "last", "5s",  "timestamp",  "300"};
+    static const char tags[] = {'S', 'S', 'b', 'B', 't', 'A', 'F', 'l', 'd', 'T'};
     static const uint8_t keys[] = "S\0\0\0\1aS\0\0\0\1b";
     size_t start = amqp_table_start(out);
     for (size_t left = choose(self, 4); left > 0; left--) {
         amqp_field field = {.name = hf_span_of(PICK(self, names))};
         uint8_t number = hf_read_u8(&self->script);
-        field.tag = (uint8_t) "SSbtAF"[choose(self, 6)];
+        field.tag = (uint8_t)PICK(self, tags);
         field.value = (hf_span){&number, 1};
         if (field.tag == AMQP_TAG_TEXT) field.value = hf_span_of(texts[number % HF_COUNT(texts)]);
         if (field.tag == AMQP_TAG_ARRAY) field.value = (hf_span){keys, sizeof keys - 1};
+        uint8_t wide[sizeof(uint64_t)];
+        if (strchr("ldT", field.tag) != NULL) {
+            hf_put_u64(wide, hf_read_u64(&self->script));
+            field.value = (hf_span){wide, sizeof wide};
+        }
         if (field.tag == AMQP_TAG_TABLE) field.value = some_bytes(self);
         amqp_table_add(out, &field);
     }
@@ -150,10 +210,6 @@ static void send_method(player *self) {
 
 static void send_message(player *self) {
     static const size_t body_sizes[] = {0, 1, 1, 100, 100, 100, 5000, AMQP_FRAME_MAX + 1};
-    enum {
-        HEADERS = 1 << 13,
-        REPLY_TO = 1 << 9
-    };
     add_method(self, AMQP_BASIC_PUBLISH, "00ssn");
     hf_buf properties = {0};
     static const uint16_t usual_flags[] = {0, HEADERS, REPLY_TO, HEADERS | REPLY_TO};
@@ -184,6 +240,114 @@ static void subscribe(player *self) {
     rig_method(self->client, self->channel, AMQP_BASIC_CONSUME, "2ss1T", 0, queue, queue,
                no_ack_bit);
     rig_settle(&self->rig);
+}
+
+#define TEXT_FIELD(name, text)                                                                     \
+    {                                                                                              \
+        {(const uint8_t *)(name), sizeof(name) - 1}, 'S', {                                        \
+            (const uint8_t *)(text), sizeof(text) - 1                                              \
+        }                                                                                          \
+    }
+#define BYTE_FIELD(name, tag, byte)                                                                \
+    {                                                                                              \
+        {(const uint8_t *)(name), sizeof(name) - 1}, tag, {                                        \
+            (const uint8_t *)(byte), 1                                                             \
+        }                                                                                          \
+    }
+
+/* Any subset of `fields`, as the script's bits say. */
+static hf_span some_of(player *self, const amqp_field *fields, size_t count) {
+    self->table.size = 0;
+    uint32_t bits = hf_read_u32(&self->script);
+    for (size_t i = 0; i < count; i++) {
+        if (bits >> i & 1) amqp_table_add(&self->table, &fields[i]);
+    }
+    return hf_buf_span(&self->table);
+}
+
+/* Queues with rules, each behind an exchange of its name, so that dead letters can go round. */
+static const char *const ruled_names[] = {"r", "s"};
+
+static void declare_with_rules(player *self) {
+    static const amqp_field rules[] = {
+        TEXT_FIELD("x-dead-letter-exchange", "s"),
+        BYTE_FIELD("x-message-ttl", 'B', "\xff"),
+        BYTE_FIELD("x-max-length", 'B', "\2"),
+        TEXT_FIELD("x-overflow", "reject-publish"),
+        BYTE_FIELD("x-max-priority", 'B', "\3"),
+        BYTE_FIELD("x-delivery-limit", 'B', "\1"),
+        BYTE_FIELD("x-delayed-retry-min", 'B', "\x80"),
+        BYTE_FIELD("x-message-deduplication", 't', "\1"),
+        TEXT_FIELD("x-ordering-key", "k"),
+        BYTE_FIELD("x-single-active-consumer", 't', "\1"),
+        BYTE_FIELD("x-consumer-timeout", 'B', "\xff"),
+        BYTE_FIELD("x-replay-window", 'B', "\xff"),
+        BYTE_FIELD("x-expires", 'B', "\xff"),
+        BYTE_FIELD("x-max-length-bytes", 'B', "\3"),
+        TEXT_FIELD("x-dead-letter-exchange", "r"),
+        TEXT_FIELD("x-dead-letter-routing-key", "1"),
+        TEXT_FIELD("x-overflow", "reject-publish-dlx"),
+        TEXT_FIELD("x-queue-type", "quorum"),
+        TEXT_FIELD("x-queue-type", "stream"),
+    };
+    static const amqp_field routing[] = {
+        TEXT_FIELD("x-delayed-type", "fanout"),
+        TEXT_FIELD("hash-header", "k"),
+        BYTE_FIELD("x-cache-ttl", 'B', "\xff"),
+    };
+    static const char *const types[] = {"fanout", "x-delayed-message", "x-consistent-hash",
+                                        "x-message-deduplication"};
+    const unsigned durable_bit = 2;
+    const char *name = PICK(self, ruled_names);
+    const char *type = PICK(self, types);
+    rig_method(self->client, self->channel, AMQP_QUEUE_DECLARE, "2s1F", 0, name, durable_bit,
+               some_of(self, rules, HF_COUNT(rules)));
+    rig_method(self->client, self->channel, AMQP_EXCHANGE_DECLARE, "2ss1F", 0, name, type, 0,
+               some_of(self, routing, HF_COUNT(routing)));
+    rig_method(self->client, self->channel, AMQP_QUEUE_BIND, "2sss1T", 0, name, name, "1", 0);
+    rig_settle(&self->rig);
+}
+
+static void send_ruled_work(player *self) {
+    static const amqp_field headers[] = {
+        TEXT_FIELD("k", "a"),
+        BYTE_FIELD("k", 'b', "\1"),
+        BYTE_FIELD("x-delay", 'B', "\x80"),
+        TEXT_FIELD("x-deduplication-header", "a"),
+        TEXT_FIELD("x-death", "forged"),
+        {{(const uint8_t *)"CC", 2}, 'A', {(const uint8_t *)"S\0\0\0\1a", 6}},
+        {{(const uint8_t *)"BCC", 3}, 'A', {(const uint8_t *)"S\0\0\0\1b", 6}},
+    };
+    static const char *const expirations[] = {"99999", "0", "300"};
+    const char *exchange = PICK(self, ruled_names);
+    hf_buf properties = {0};
+    hf_buf_add_u16(&properties, HEADERS | PRIORITY | EXPIRATION);
+    hf_buf_add_str32(&properties, some_of(self, headers, HF_COUNT(headers)));
+    hf_buf_add_u8(&properties, hf_read_u8(&self->script));
+    hf_buf_add_str8(&properties, hf_span_of(PICK(self, expirations)));
+    for (size_t left = 1 + choose(self, 4); left > 0; left--) {
+        rig_method(self->client, self->channel, AMQP_BASIC_PUBLISH, "2ss1", 0, exchange, "key", 0);
+        rig_content(self->client, self->channel, hf_buf_span(&properties), 1);
+    }
+    hf_buf_free(&properties);
+}
+
+static void subscribe_to_ruled(player *self) {
+    static const amqp_field arguments[] = {
+        BYTE_FIELD("x-priority", 'b', "\1"),    BYTE_FIELD("x-consumer-timeout", 'B', "\xff"),
+        TEXT_FIELD("x-stream-offset", "first"), TEXT_FIELD("x-stream-offset", "last"),
+        TEXT_FIELD("x-stream-offset", "1s"),    BYTE_FIELD("x-stream-offset", 'b', "\1"),
+    };
+    const char *queue = PICK(self, ruled_names);
+    rig_method(self->client, self->channel, AMQP_BASIC_QOS, "421", 0, 3, 0);
+    rig_method(self->client, self->channel, AMQP_BASIC_CONSUME, "2ss1F", 0, queue, "", 0,
+               some_of(self, arguments, HF_COUNT(arguments)));
+    rig_settle(&self->rig);
+}
+
+static void refuse_all(player *self) {
+    unsigned multiple_and_maybe_requeue = choose(self, 2) == 0 ? 1 : 3;
+    rig_method(self->client, self->channel, AMQP_BASIC_NACK, "81", 0, multiple_and_maybe_requeue);
 }
 
 static void reopen_failed_channel(player *self) {
@@ -261,10 +425,13 @@ static void pass_time(player *self) {
 
 static void play(player *self) {
     static void (*const actions[])(player *) = {
-        send_method,  send_method,           send_method,    send_method, send_method,
-        send_message, send_message,          send_work,      subscribe,   send_frame,
-        send_bytes,   reopen_failed_channel, switch_speaker, reconnect,   settle,
-        settle,       step_broker,           toggle_reading, pass_time,   toggle_full_disk,
+        send_method,        send_method,     send_method,     send_method,
+        send_method,        send_message,    send_message,    send_work,
+        subscribe,          send_frame,      send_bytes,      reopen_failed_channel,
+        switch_speaker,     reconnect,       settle,          settle,
+        step_broker,        toggle_reading,  pass_time,       toggle_full_disk,
+        declare_with_rules, send_ruled_work, send_ruled_work, subscribe_to_ruled,
+        refuse_all,
     };
     if (!self->client->connected) reconnect(self);
     PICK(self, actions)(self);
@@ -279,5 +446,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (size_t step = 0; step < STEPS_MAX && self.script.left > 0; step++) play(&self);
     if (size % 4 == 0) self.rig.protocol->shut_down(self.rig.protocol);
     rig_stop(&self.rig);
+    hf_buf_free(&self.table);
     return 0;
 }

@@ -18,7 +18,7 @@ typedef enum {
 
 typedef struct {
     fate expected, reported;
-    uint64_t queue_id;
+    uint64_t log_id;
 } entry;
 
 /* A delivery's offset is its tag, so that a report names its entries. */
@@ -34,7 +34,7 @@ static void visit(amqp_ledger_visitor *visitor, amqp_consumer *consumer, hf_held
     twins *both = HF_CONTAINER(visitor, twins, visitor);
     assert_null(consumer);
     for (entry *at = &both->entries[held.offset]; held.count-- > 0; at++) {
-        assert_int_equal(at->queue_id, held.queue_id);
+        assert_int_equal(at->log_id, held.log_id);
         assert_true(at->reported != GONE && at->reported != both->visit_means);
         at->reported = both->visit_means;
     }
@@ -50,10 +50,11 @@ static void twins_free(twins *both) {
     free(both->entries);
 }
 
-static void deliver(twins *both, uint64_t queue_id) {
+static void deliver(twins *both, uint64_t log_id) {
     uint64_t tag = ++both->last_tag;
-    both->entries[tag] = (entry){UNACKED, UNACKED, queue_id};
-    amqp_ledger_add(&both->ledger, tag, NULL, &(hf_delivery){.queue_id = queue_id, .offset = tag});
+    both->entries[tag] = (entry){UNACKED, UNACKED, log_id};
+    amqp_ledger_add(&both->ledger, tag, NULL, HF_NEVER,
+                    &(hf_delivery){.log_id = log_id, .offset = tag});
 }
 
 static void acknowledge(twins *both, amqp_tags tags, fate into) {
@@ -95,10 +96,12 @@ static void assert_agreement(const twins *both) {
 static void random_step(twins *both, sim_random *random) {
     uint64_t choice = sim_below(random, 20);
     if (choice < 4) {
-        uint64_t queue_id = sim_below(random, 2);
-        for (uint64_t left = sim_magnitude(random, 7); left > 0; left--) deliver(both, queue_id);
+        uint64_t log_id = sim_below(random, 2);
+        for (uint64_t left = sim_magnitude(random, 7); left > 0; left--) deliver(both, log_id);
     } else if (choice == 4) {
         both->last_tag++; /* A delivery that needs no acknowledgement. */
+    } else if (choice == 6) {
+        amqp_ledger_stamp(&both->ledger, both->last_tag);
     } else if (choice == 5) {
         end_transaction(both, sim_one_in(random, 2) ? GONE : UNACKED);
     } else {

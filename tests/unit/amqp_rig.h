@@ -20,7 +20,8 @@ typedef struct {
     hf_buf sent;     /* And not yet consumed by the server. */
     hf_buf received; /* Whole frames, which the test empties at will. */
     bool connected, paused, closing;
-    bool deaf; /* It reads nothing. */
+    bool deaf;          /* It reads nothing. */
+    unsigned frame_max; /* To ask for at the login. */
 } rig_client;
 
 typedef struct {
@@ -139,7 +140,8 @@ static inline void rig_stop(rig *self) {
 
 /* ---- What clients send ---- */
 
-/* In `layout`, a digit takes an unsigned of that many bytes, s a text, and T an empty table. */
+/* In `layout`, a digit takes an unsigned of that many bytes, s a text, T an empty table, and F
+ * the fields of a table, as an hf_span. */
 static inline void rig_method(rig_client *client, uint16_t channel, amqp_method_id method,
                               const char *layout, ...) {
     hf_buf *out = &client->sent;
@@ -149,6 +151,8 @@ static inline void rig_method(rig_client *client, uint16_t channel, amqp_method_
     for (; *layout != '\0'; layout++) {
         if (*layout == 's') {
             hf_buf_add_str8(out, hf_span_of(va_arg(values, const char *)));
+        } else if (*layout == 'F') {
+            hf_buf_add_str32(out, va_arg(values, hf_span));
         } else if (*layout == 'T') {
             hf_buf_add_u32(out, 0);
         } else {
@@ -183,7 +187,7 @@ static inline void rig_log_in(rig_client *client, const char *product, unsigned 
     hf_buf_add(&client->sent,
                (hf_span){(const uint8_t *)AMQP_PROTOCOL_HEADER, AMQP_PROTOCOL_HEADER_SIZE});
     rig_add_start_ok(&client->sent, product);
-    rig_method(client, 0, AMQP_CONNECTION_TUNE_OK, "242", 0, 0, heartbeat_seconds);
+    rig_method(client, 0, AMQP_CONNECTION_TUNE_OK, "242", 0, client->frame_max, heartbeat_seconds);
     rig_method(client, 0, AMQP_CONNECTION_OPEN, "ss1", "/", "", 0);
     rig_method(client, 1, AMQP_CHANNEL_OPEN, "s", "");
     rig_method(client, 2, AMQP_CHANNEL_OPEN, "s", "");

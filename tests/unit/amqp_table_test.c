@@ -182,8 +182,20 @@ static void properties_are_found_and_rewritten(void **state) {
     assert_same(properties.cc.value, BYTES("S\0\0\0\1k"));
 
     hf_buf rewritten = {0};
-    amqp_properties_rewrite(given, &properties, BYTES("new"), &rewritten);
+    hf_buf headers = {0};
+    hf_buf_add(&headers, BYTES(CC_HEADER));
+    amqp_changes changes = {.headers = &headers, .reply_to = BYTES("new")};
+    amqp_properties_rewrite(given, &properties, &changes, &rewritten);
     assert_same(hf_buf_span(&rewritten), ALL_PROPERTIES("\16" CC_HEADER, "\3new"));
+
+    /* A content type, a priority, an expiration and a message id. */
+    hf_span bare = BYTES("\x89\x80\1t\5\1x\1m");
+    assert_true(amqp_properties_parse(bare, &properties));
+    rewritten.size = 0;
+    changes = (amqp_changes){.headers = &headers, .drops_expiration = true};
+    amqp_properties_rewrite(bare, &properties, &changes, &rewritten);
+    assert_same(hf_buf_span(&rewritten), BYTES("\xa8\x80\1t\0\0\0\16" CC_HEADER "\5\1m"));
+    hf_buf_free(&headers);
     hf_buf_free(&rewritten);
 
     for (size_t cut = 0; cut < given.size; cut++) {

@@ -46,8 +46,7 @@ typedef struct {
     hf_waiter waiter;
     bool by_headers;
     terms bindings[BINDINGS];
-    hf_routing routing;
-    hf_buf key, attributes;
+    hf_buf key, attributes, envelope;
 } rig;
 
 static bool words_match(const terms *pattern, size_t at, const terms *key, size_t from) {
@@ -150,10 +149,6 @@ static void change_a_binding(rig *r) {
     sim_node_settle(&r->node);
 }
 
-static hf_span give_headers(hf_routing *routing) {
-    return hf_buf_span(&HF_CONTAINER(routing, rig, routing)->attributes);
-}
-
 /* Returns the number of targets. */
 static size_t check_a_message(rig *r) {
     terms message = draw(r);
@@ -166,11 +161,18 @@ static size_t check_a_message(rig *r) {
     }
     encode(r, &message);
     hf_span key = hf_buf_span(&r->key);
-    r->routing = (hf_routing){&key, 1, give_headers};
-    hf_targets targets = hf_route(exchange_of(r), &r->routing);
+    sim_envelope_write(&(sim_envelope){.key = key, .headers = hf_buf_span(&r->attributes)},
+                       &r->envelope);
+    hf_publication publication = {
+        .message = {.encoding = HF_ENCODING_AMQP, .envelope = hf_buf_span(&r->envelope)},
+        .keys = &key,
+        .key_count = 1,
+        .ttl_ms = HF_NEVER,
+    };
+    hf_targets targets = hf_route(exchange_of(r), &publication);
     size_t found[QUEUES] = {0};
     for (size_t i = 0; i < targets.count; i++) {
-        found[hf_queue_describe(targets.queues[i]).spec.name.data[0]]++;
+        found[hf_queue_describe(targets.items[i].queue).spec.name.data[0]]++;
     }
     assert_memory_equal(found, expected, sizeof found);
     return targets.count;
@@ -213,6 +215,7 @@ static void check_exchange(bool by_headers) {
     sim_node_free(&r.node);
     hf_buf_free(&r.key);
     hf_buf_free(&r.attributes);
+    hf_buf_free(&r.envelope);
 }
 
 static void topics_match_word_by_word(void **state) {
