@@ -35,6 +35,14 @@ def free_ports(count):
         return [listener.getsockname()[1] for listener in listeners]
 
 
+def _reserve_port():
+    """Keeps other processes' sockets off a port, while a broker may still listen on it."""
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind((HOST, 0))
+    return reservation
+
+
 def _close(connection):
     # The test may have closed it, or made the broker close it.
     with contextlib.suppress(pika.exceptions.AMQPError):
@@ -94,7 +102,8 @@ class Broker(Endpoint):
     """
 
     def __init__(self, directory, *, arguments=(), environment=None, prefix=(), data_dir=None):
-        amqp_port, self.http_port = free_ports(2)
+        self._reservations = [_reserve_port(), _reserve_port()]
+        amqp_port, self.http_port = (held.getsockname()[1] for held in self._reservations)
         super().__init__(amqp_port)
         self.data_dir = Path(data_dir or Path(directory) / "data")
         self.arguments = list(arguments)
@@ -174,6 +183,8 @@ class Broker(Endpoint):
                 self.stop()
         finally:
             self.disconnect()
+            for held in self._reservations:
+                held.close()
 
     def stderr(self):
         """What all runs so far have logged."""

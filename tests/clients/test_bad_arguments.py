@@ -14,7 +14,7 @@ from steps import (
 )
 
 TEN_YEARS_MS = 3652 * 24 * HOUR_MS
-NOT_IN_RABBITMQ = pytest.mark.holdfast_only("RabbitMQ does not know or check this argument")
+NOT_IN_RABBITMQ = pytest.mark.holdfast_only("RabbitMQ does not refuse this argument by name")
 
 
 def case(named, marks=()):
@@ -50,7 +50,6 @@ def ours(**named):
         shared(max_priority=256),
         shared(max_priority=-1),
         shared(single_active_consumer="yes"),
-        shared(delivery_limit="three", queue_type="quorum"),
         shared(dead_letter_strategy="twice", queue_type="quorum"),
         shared(max_age="7 days", queue_type="stream"),
         shared(max_age=7, queue_type="stream"),
@@ -61,6 +60,7 @@ def ours(**named):
         shared(dead_letter_exchange="", queue_type="stream"),
         shared(max_priority=5, queue_type="stream"),
         ours(dead_letter_exchange="x" * 256),
+        ours(delivery_limit="three", queue_type="quorum"),
         ours(consumer_timeout=0),
         ours(consumer_timeout="soon"),
         ours(delayed_retry_min=-1),
@@ -80,7 +80,8 @@ def ours(**named):
 def test_queue(wire, connection, named):
     name, arguments = unique("q"), rules(**named)
     detail = wire.refuses(Queue.Declare(queue=name, durable=True, arguments=arguments), 406, None)
-    assert detail.startswith(f"invalid arg '{next(iter(arguments))}' for queue '{name}'")
+    assert f"arg '{next(iter(arguments))}'" in detail
+    assert f"queue '{name}'" in detail
     assert not queue_exists(connection, name)
 
 
@@ -115,11 +116,11 @@ def test_redeclare_must_repeat_the_rule(wire, channel, queue, named):
 @pytest.mark.parametrize(
     "kind, arguments, culprit",
     [
-        ("x-consistent-hash", {"hash-property": "colour"}, "hash-property"),
         ("x-consistent-hash", {"hash-header": "a", "hash-property": "timestamp"}, "hash-header"),
         *(
             pytest.param(kind, arguments, culprit, marks=NOT_IN_RABBITMQ)
             for kind, arguments, culprit in [
+                ("x-consistent-hash", {"hash-property": "colour"}, "hash-property"),
                 ("x-delayed-message", {}, "x-delayed-type"),
                 ("x-delayed-message", rules(delayed_type="no-such"), "x-delayed-type"),
                 ("x-delayed-message", rules(delayed_type="x-delayed-message"), "x-delayed-type"),
@@ -139,8 +140,8 @@ def test_exchange(wire, connection, kind, arguments, culprit):
 @pytest.mark.parametrize(
     "named",
     [
-        shared(stream_offset="middle"),
-        shared(stream_offset=True),
+        ours(stream_offset="middle"),
+        ours(stream_offset=True),
         ours(stream_offset=-1),
         ours(consumer_timeout=-1),
         case({"stream_filter": "red"}, pytest.mark.holdfast_only("stream filters are not built")),

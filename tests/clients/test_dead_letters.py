@@ -155,9 +155,17 @@ def test_dead_letter_key_replaces_all_keys(channel, declare):
     publish(channel, source, b"m", headers={"CC": ["cc"], "BCC": ["bcc"]})
     reject(channel, source)
     dead = await_get(channel, target)
-    assert (dead.method.routing_key, own_headers(dead)) == ("new", {"CC": ["cc"]})
+    assert dead.method.routing_key == "new"
     assert dead.headers["x-death"][0]["routing-keys"] == [source, "cc"]
     assert [drain(channel, other) for other in others] == [[], [], []]
+
+
+@pytest.mark.holdfast_only("RabbitMQ 4.2 leaves the header in, though its manual says otherwise")
+def test_dead_letter_key_removes_the_cc_header(channel, declare, queue):
+    source = declare(**dead_letters_to(queue))
+    publish(channel, source, b"m", headers={"CC": ["cc"]})
+    reject(channel, source)
+    assert own_headers(await_get(channel, queue)) == {}
 
 
 def test_dead_letter_exchange_routes_like_any_other(channel, declare):

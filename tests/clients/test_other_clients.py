@@ -1,4 +1,4 @@
-"""Runs the amqplib and Java client programs in node/ and java/."""
+"""Runs the amqplib, Java and Spring AMQP programs in node/ and java/."""
 
 import shutil
 import subprocess
@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-# The first use of each client downloads its dependencies.
-pytestmark = pytest.mark.timeout(600)
+# The first use of each client downloads its dependencies and builds it, which one process must do.
+pytestmark = [pytest.mark.timeout(600), pytest.mark.xdist_group("other clients")]
 
 NODE = Path(__file__).parent / "node"
 JAVA = Path(__file__).parent / "java"
@@ -49,7 +49,7 @@ def java():
     target = JAVA / "target"
     build(["mvn", "-B", "-q", "compile"], target, [JAVA / "pom.xml", *JAVA.rglob("*.java")])
     class_path = f"{target}/classes:{target}/dependency/*"
-    return ["java", "-XX:TieredStopAtLevel=1", "-cp", class_path, "holdfast.Scenarios"]
+    return ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", class_path]
 
 
 # amqplib has no transactions.
@@ -60,13 +60,26 @@ def test_amqplib(node, broker, scenario):
 
 @pytest.mark.parametrize("scenario", [*COMMON_SCENARIOS, "transactions"])
 def test_java(java, broker, scenario):
-    assert run([*java, str(broker.amqp_port), scenario]) == "passed\n"
+    assert run([*java, "holdfast.Scenarios", str(broker.amqp_port), scenario]) == "passed\n"
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "confirms-and-returns",
+        "transactions",
+        "manual-ack-listener",
+        pytest.param("delay", marks=pytest.mark.holdfast_only("RabbitMQ needs a community plugin")),
+    ],
+)
+def test_spring(java, broker, scenario):
+    assert run([*java, "holdfast.SpringScenarios", str(broker.amqp_port), scenario]) == "passed\n"
 
 
 @pytest.mark.holdfast_only
 @pytest.mark.parametrize("kill", [False, True], ids=["sigterm", "kill"])
 def test_java_recovers_by_itself_after_a_restart(java, own_broker, kill):
-    command = [*java, str(own_broker.amqp_port), "recovery"]
+    command = [*java, "holdfast.Scenarios", str(own_broker.amqp_port), "recovery"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as program:
         try:
             assert program.stdout.readline() == "ready\n"

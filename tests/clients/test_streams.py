@@ -48,7 +48,17 @@ def first_offset(broker, stream):
 
 @pytest.mark.parametrize(
     "start, first",
-    [("first", 0), ("last", 4), ("next", 5), (None, 5), (0, 0), (3, 3), (5, 5), (99, 5), ("1h", 0)],
+    [
+        ("first", 0),
+        ("last", 4),
+        ("next", 5),
+        (None, 5),
+        (0, 0),
+        (3, 3),
+        (5, 5),
+        pytest.param(99, 5, marks=pytest.mark.holdfast_only("RabbitMQ waits for that offset")),
+        ("1h", 0),
+    ],
 )
 def test_start(broker, channel, declare, start, first):
     stream = declare()

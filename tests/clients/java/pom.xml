@@ -13,7 +13,12 @@
     <dependency>
       <groupId>com.rabbitmq</groupId>
       <artifactId>amqp-client</artifactId>
-      <version>5.25.0</version>
+      <version>5.37.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.amqp</groupId>
+      <artifactId>spring-rabbit</artifactId>
+      <version>4.2.0</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

@@ -1,5 +1,8 @@
 package holdfast;
 
+import static holdfast.Checks.PATIENCE_MS;
+import static holdfast.Checks.expect;
+import static holdfast.Checks.next;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
@@ -17,19 +20,15 @@ import com.rabbitmq.client.RpcClientParams;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Objects;
 import java.util.Random;
 import java.util.UUID;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.ConcurrentSkipListSet;
 import java.util.concurrent.LinkedBlockingQueue;
-import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
 
 /** Programs written as any user of the Java client would. Arguments: PORT SCENARIO. */
 public final class Scenarios {
-    private static final int PATIENCE_MS = 30_000;
-
     private final Connection connection;
     private final Channel channel;
     private final String queue = "java-" + UUID.randomUUID();
@@ -217,16 +216,6 @@ public final class Scenarios {
             deliveries.add(delivery);
         }
         return deliveries;
-    }
-
-    private static <T> T next(BlockingQueue<T> inbox) throws InterruptedException {
-        return Objects.requireNonNull(inbox.poll(PATIENCE_MS, TimeUnit.MILLISECONDS), "timed out");
-    }
-
-    private static void expect(Object expected, Object actual) {
-        if (!Objects.deepEquals(expected, actual)) {
-            throw new AssertionError("expected " + expected + ", got " + actual);
-        }
     }
 
     private static List<String> numbered(int count) {
