@@ -74,6 +74,11 @@ def declare_exchange(channel, kind="direct", **options):
     return name
 
 
+def declare_delayed_exchange(channel, kind="fanout"):
+    arguments = rules(delayed_type=kind)
+    return declare_exchange(channel, "x-delayed-message", durable=True, arguments=arguments)
+
+
 def bound_queue(channel, exchange, key="", arguments=None, **options):
     queue = declare_queue(channel, **options)
     channel.queue_bind(queue, exchange, key, arguments)

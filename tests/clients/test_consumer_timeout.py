@@ -23,7 +23,12 @@ def expect_timeout(wire):
 
 @pytest.mark.parametrize(
     "on",
-    ["queue", pytest.param("consumer", marks=pytest.mark.holdfast_only("RabbitMQ ignores it"))],
+    [
+        "queue",
+        pytest.param(
+            "consumer", marks=pytest.mark.holdfast_only("RabbitMQ reads it only from queues")
+        ),
+    ],
 )
 def test_channel_is_closed_and_another_consumer_gets_the_message(wire, channel, declare, on):
     timeout = {"consumer_timeout": TIMEOUT_MS}

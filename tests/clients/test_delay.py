@@ -16,6 +16,7 @@ from steps import (
     bodies,
     bound_queue,
     dead_letters_to,
+    declare_delayed_exchange,
     declare_exchange,
     declare_queue,
     drain,
@@ -31,16 +32,11 @@ from steps import (
 pytestmark = pytest.mark.holdfast_only("RabbitMQ needs a community plugin to delay")
 
 
-def declare_delayed(channel, kind="fanout"):
-    arguments = rules(delayed_type=kind)
-    return declare_exchange(channel, "x-delayed-message", durable=True, arguments=arguments)
-
-
 @pytest.fixture
 def exchange(channel, queue):
     """A delayed fanout, bound to `queue`."""
     channel.confirm_delivery()
-    name = declare_delayed(channel)
+    name = declare_delayed_exchange(channel)
     channel.queue_bind(queue, name)
     return name
 
@@ -118,7 +114,7 @@ def test_other_exchanges_ignore_the_header(channel, queue):
     [("direct", "a.b", None), ("topic", "a.*", None), ("headers", "", {"colour": "red"})],
 )
 def test_routed_by_its_delayed_type(channel, kind, key, arguments):
-    exchange = declare_delayed(channel, kind)
+    exchange = declare_delayed_exchange(channel, kind)
     queue = bound_queue(channel, exchange, key, arguments)
     send(channel, exchange, b"other", 10, "c", {"colour": "blue"})
     send(channel, exchange, b"wanted", 10, "a.b", {"colour": "red"})
@@ -136,7 +132,7 @@ def test_bindings_count_when_it_fires(channel, exchange, queue):
 
 def test_only_a_message_that_is_not_held_is_returned(broker, channel):
     channel.confirm_delivery()
-    exchange = declare_delayed(channel)
+    exchange = declare_delayed_exchange(channel)
     send(channel, exchange, b"held", HOUR_MS, mandatory=True)
     with pytest.raises(UnroutableError):
         send(channel, exchange, b"returned", 0, mandatory=True)

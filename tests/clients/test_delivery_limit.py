@@ -24,7 +24,7 @@ from steps import (
 )
 
 with_limit = unlike_rabbitmq_on("classic", "RabbitMQ's classic queues have no delivery limit")
-parking = pytest.mark.holdfast_only("RabbitMQ drops the message")
+parking = pytest.mark.holdfast_only("RabbitMQ drops a message that passes its limit")
 
 
 def fail(channel, queue, times):
