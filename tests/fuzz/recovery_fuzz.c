@@ -34,6 +34,7 @@ typedef struct {
     sim_node node;
     hf_session *session;
     hf_waiter waiter;
+    uint8_t published;
 } user;
 
 static void ignore_wake(hf_waiter *waiter) {
@@ -59,17 +60,54 @@ static hf_queue *find(user *self, uint8_t name) {
     return status == HF_DONE ? queue : NULL;
 }
 
+static void add_text(hf_buf *attributes, const char *name, const char *text) {
+    hf_attributes_add(attributes,
+                      &(hf_attribute){hf_span_of(name), HF_KIND_TEXT, hf_span_of(text)});
+}
+
+static void add_number(hf_buf *attributes, const char *name, uint64_t number) {
+    uint8_t value[sizeof number];
+    hf_put_u64(value, number);
+    hf_attributes_add(attributes,
+                      &(hf_attribute){hf_span_of(name), HF_KIND_INTEGER, {value, sizeof value}});
+}
+
+/* Between them, the queues use every kind of record and table. */
+static hf_buf arguments_of(uint8_t name) {
+    hf_buf arguments = {0};
+    if (name == 0) {
+        add_number(&arguments, "x-max-priority", 2);
+        add_number(&arguments, "x-replay-window", 20000);
+    } else if (name == 1) {
+        add_text(&arguments, "x-ordering-key", "key");
+        add_number(&arguments, "x-delayed-retry-min", 3000);
+        add_number(&arguments, "x-delivery-limit", 1);
+        hf_attributes_add(&arguments, &(hf_attribute){hf_span_of("x-message-deduplication"),
+                                                      HF_KIND_BOOL, hf_span_of("\1")});
+    } else {
+        add_number(&arguments, "x-max-length-bytes", 24);
+        add_text(&arguments, "x-dead-letter-exchange", "\1");
+    }
+    hf_attributes_sort(&arguments);
+    return arguments;
+}
+
 static void declare(user *self, uint8_t name) {
     hf_span span = {&name, 1};
     hf_queue *queue = NULL;
     if (hf_queue_find(self->session, span, &self->waiter, &queue) == HF_NOT_FOUND) {
-        hf_queue_spec spec = {.name = span, .durable = name < QUEUES};
+        hf_buf arguments = arguments_of(name);
+        hf_queue_spec spec = {
+            .name = span, .durable = name < QUEUES, .arguments = hf_buf_span(&arguments)};
         hf_queue_create(self->session, &spec, &self->waiter);
+        hf_buf_free(&arguments);
     }
     settle(self);
     if (hf_exchange_find(self->session, span) == NULL) {
-        hf_exchange_spec spec = {
-            .name = span, .type = name % HF_EXCHANGE_TYPE_COUNT, .durable = true};
+        hf_exchange_spec spec = {.name = span,
+                                 .type = name % HF_EXCHANGE_TYPE_COUNT,
+                                 .durable = true,
+                                 .delayed = name == 2};
         hf_exchange_create(self->session, &spec, &self->waiter);
     }
     settle(self);
@@ -80,18 +118,34 @@ static void declare(user *self, uint8_t name) {
     settle(self);
 }
 
-static hf_span no_headers(hf_routing *routing) {
-    (void)routing;
-    return (hf_span){0};
-}
-
+/* Each queue gets plain messages, and ones with a key, an id, a TTL and a delay. */
 static void publish(user *self, uint8_t name) {
     hf_exchange *exchange = hf_exchange_find(self->session, (hf_span){&name, 1});
     if (exchange == NULL) return;
-    hf_span key = hf_span_of("#");
-    hf_routing routing = {&key, 1, no_headers};
-    hf_message message = {HF_ENCODING_AMQP, hf_span_of("envelope"), hf_span_of("body")};
-    hf_publish(self->node.broker, hf_route(exchange, &routing), &message);
+    uint8_t number = ++self->published;
+    bool plain = number % 2 == 0;
+    hf_buf headers = {0};
+    if (!plain) add_text(&headers, "key", "a");
+    sim_envelope envelope = {.exchange = {&name, 1},
+                             .key = hf_span_of("#"),
+                             .priority = number % 3,
+                             .delay_ms = plain ? 0 : 100U * number,
+                             .id = {&number, !plain},
+                             .headers = hf_buf_span(&headers)};
+    hf_buf bytes = {0};
+    sim_envelope_write(&envelope, &bytes);
+    hf_publication publication = {.message = {.encoding = HF_ENCODING_AMQP,
+                                              .envelope = hf_buf_span(&bytes),
+                                              .body = hf_span_of("body")},
+                                  .keys = &envelope.key,
+                                  .key_count = 1,
+                                  .ttl_ms = plain ? HF_NEVER : 200U * number};
+    hf_ticket ticket = 0;
+    hf_publish(self->node.broker, hf_route(exchange, &publication), &publication, &self->waiter,
+               &ticket);
+    hf_waiter_cancel(&self->waiter);
+    hf_buf_free(&bytes);
+    hf_buf_free(&headers);
 }
 
 /* Takes up to `most` messages and accepts every other one. */
@@ -106,8 +160,9 @@ static void consume(user *self, uint8_t name, size_t most) {
             hf_buf copy = {0};
             hf_buf_add(&copy, delivery.message.envelope);
             hf_buf_add(&copy, delivery.message.body);
+            hf_buf_add(&copy, delivery.message.notes);
             hf_buf_free(&copy);
-            held[count++] = (hf_held){delivery.queue_id, delivery.offset, 1};
+            held[count++] = (hf_held){delivery.log_id, delivery.offset, 1};
         } else if (status == HF_AGAIN) {
             settle(self);
         } else {

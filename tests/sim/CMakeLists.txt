@@ -2,8 +2,8 @@
 add_library(hf_sim STATIC codec.c disk.c file.c folder.c node.c workers.c)
 target_link_libraries(hf_sim PUBLIC hf_broker)
 
-add_executable(simulate client.c faults.c history.c ledger.c main.c payload.c report.c scenario.c
-                        topology.c workload.c world.c)
+file(GLOB casts CONFIGURE_DEPENDS plain/*.c life/*.c)
+add_executable(simulate faults.c history.c main.c payload.c report.c scenario.c world.c ${casts})
 target_link_libraries(simulate hf_sim)
 
 # Two halves, so that they can run at once.

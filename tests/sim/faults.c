@@ -1,5 +1,12 @@
 #include "sim/faults.h"
 
+#include "store/row.h"
+
+enum {
+    INDEX_BLOCK_HEAD_SIZE = 24,
+    TIMER_BITS = 58, /* Of a timer's first word, in this century. */
+};
+
 static const char *const call_names[SIM_CALL_COUNT] = {
     "open", "create", "read",   "write", "sync", "allocate",
     "size", "rename", "remove", "sync",  "list", "space",
@@ -21,13 +28,25 @@ static sim_skip sync_kind(const sim_call *call) {
     return strstr(call->name, ".pack") != NULL ? SIM_SKIP_PACK : SIM_SKIP_NONE;
 }
 
+/* An index file does not name its table, but the words of its first row give it away. */
+static hf_table table_of(const sim_inode *index) {
+    hf_reader reader = hf_reader_of(hf_buf_span(&index->file.cached));
+    hf_read_span(&reader, INDEX_BLOCK_HEAD_SIZE);
+    hf_key key = hf_read_key(&reader);
+    if (key.first <= UINT32_MAX) return HF_TABLE_OFFSETS;
+    if (key.second > UINT32_MAX) return HF_TABLE_IDS;
+    return key.first >> TIMER_BITS == 0 ? HF_TABLE_TIMERS : HF_TABLE_LABELS;
+}
+
 static void count(const sim_faults *faults, const sim_call *call, hf_lane lane) {
     uint64_t *marks = faults->report->marks;
     if (call->kind == SIM_CALL_READ) {
         marks[SIM_MARK_PACK_READ] +=
             lane == HF_LANE_READ && sim_name_ends_with(call->name, ".pack");
-        marks[SIM_MARK_INDEX_MERGE] +=
-            lane == HF_LANE_COMPACTION && sim_name_ends_with(call->name, ".idx");
+        if (sim_name_ends_with(call->name, ".idx")) {
+            marks[SIM_MARK_PAGED_OFFSETS + table_of(call->inode)] += lane == HF_LANE_READ;
+            marks[SIM_MARK_MERGED_OFFSETS + table_of(call->inode)] += lane == HF_LANE_COMPACTION;
+        }
     }
     if (lane == HF_LANE_JOURNAL && sim_name_ends_with(call->name, ".spare")) {
         marks[SIM_MARK_SEGMENT] += call->kind == SIM_CALL_CREATE;

@@ -30,6 +30,20 @@ static inline uint64_t sim_magnitude(sim_random *random, unsigned bits) {
     uint64_t end = (uint64_t)1 << sim_between(random, 0, bits);
     return 1 + sim_below(random, end);
 }
+/* An index, as likely as its weight. Some weight must be above 0. */
+static inline size_t sim_weighted(sim_random *random, const uint64_t *weights, size_t count) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++) total += weights[i];
+    size_t index = 0;
+    for (uint64_t left = sim_below(random, total); left >= weights[index]; index++)
+        left -= weights[index];
+    return index;
+}
+/* The weight, or now and then none or far more. */
+static inline uint64_t sim_vary(sim_random *random, uint64_t weight) {
+    static const uint64_t factors[] = {0, 1, 1, 1, 4};
+    return weight * factors[sim_below(random, HF_COUNT(factors))];
+}
 static inline void sim_fill(sim_random *random, uint8_t *data, size_t size) {
     uint64_t word = 0;
     for (; size >= sizeof word; data += sizeof word, size -= sizeof word) {

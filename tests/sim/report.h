@@ -5,7 +5,8 @@
 
 #include "base/base.h"
 
-/* The cuts are in the order of hf_lane, with recovery last. */
+/* The cuts are in the order of hf_lane, with recovery last. The reads and merges of index
+ * files are in the order of hf_table. */
 #define SIM_MARKS(X)                                                                               \
     X(CUT_JOURNAL, "power cuts in a journal job")                                                  \
     X(CUT_READ, "power cuts in a cold read")                                                       \
@@ -20,16 +21,25 @@
     X(FAILED_READ, "failed reads")                                                                 \
     X(FAILED_OTHER, "other failed calls")                                                          \
     X(NO_ROOM, "calls refused for want of room")                                                   \
-    X(SHORT_BY_GROWTH, "publishers held by the broker's own growth")                               \
+    X(SHORT_BY_GROWTH, "moments with the disk short by the broker's own growth")                   \
     X(SHORT_BY_STRANGER, "drains while a stranger held the room")                                  \
     X(FLIP, "bit flips")                                                                           \
     X(DAMAGE_AT_OPEN, "damage reported by recovery")                                               \
     X(UNREADABLE, "messages reported unreadable")                                                  \
+    X(JUMP_AHEAD, "jumps of the clock ahead")                                                      \
+    X(JUMP_BACK, "jumps of the clock back")                                                        \
     X(INTERLEAVED, "jobs overtaken between two calls")                                             \
     X(SEGMENT, "segments created")                                                                 \
     X(RECYCLED, "segments recycled")                                                               \
     X(CHECKPOINT, "checkpoints")                                                                   \
-    X(INDEX_MERGE, "reads by an index merge")                                                      \
+    X(PAGED_OFFSETS, "reads of offsets from an index file")                                        \
+    X(PAGED_TIMERS, "reads of timers from an index file")                                          \
+    X(PAGED_LABELS, "reads of key lines from an index file")                                       \
+    X(PAGED_IDS, "reads of ids from an index file")                                                \
+    X(MERGED_OFFSETS, "reads by a merge of offsets")                                               \
+    X(MERGED_TIMERS, "reads by a merge of timers")                                                 \
+    X(MERGED_LABELS, "reads by a merge of key lines")                                              \
+    X(MERGED_IDS, "reads by a merge of ids")                                                       \
     X(COMPACTION, "compactions")                                                                   \
     X(COLD_READ, "cold reads")                                                                     \
     X(PACK_READ, "cold reads from a pack")                                                         \
@@ -47,7 +57,40 @@
     X(QUEUE_GONE, "queues deleted")                                                                \
     X(EXCHANGE_GONE, "exchanges deleted")                                                          \
     X(BINDING_RECOVERED, "bindings recovered")                                                     \
-    X(STRAGGLER, "old unacked messages kept while the disk was given back")
+    X(STRAGGLER, "old unacked messages kept while the disk was given back")                        \
+    X(EXPIRED, "dead letters that had expired")                                                    \
+    X(REJECTED, "dead letters that were rejected")                                                 \
+    X(OVERFLOWED, "dead letters that were over a limit")                                           \
+    X(POISONED, "dead letters past their delivery limit")                                          \
+    X(PARKED, "messages parked")                                                                   \
+    X(DIED_AGAIN, "deaths counted twice or more")                                                  \
+    X(CYCLE, "cycles cut")                                                                         \
+    X(STUCK, "rests with dead letters that could not move")                                        \
+    X(STUCK_AT_START, "dead letters recovered on their way")                                       \
+    X(REFUSED, "publishes refused by a full queue")                                                \
+    X(REFUSED_TRANSACTION, "transactions refused by a full queue")                                 \
+    X(PUSHED_OUT, "messages that a limit had to push out")                                         \
+    X(OUTLIVED, "messages that had to have expired")                                               \
+    X(OVERTOOK, "deliveries that overtook by priority")                                            \
+    X(HANDOVER, "changes of the single active consumer")                                           \
+    X(BACKED_OFF, "retries after a back-off")                                                      \
+    X(BACKED_OFF_OVER_START, "back-offs that spanned a restart")                                   \
+    X(DELAYED, "delayed messages delivered")                                                       \
+    X(DELAYED_OVER_START, "delays that spanned a restart")                                         \
+    X(CANCELLED, "delayed messages cancelled")                                                     \
+    X(DUPLICATE, "duplicates")                                                                     \
+    X(DUPLICATE_AFTER_START, "duplicates of an earlier run's message")                             \
+    X(DUPLICATE_IN_TRANSACTION, "duplicates in transactions")                                      \
+    X(ID_REUSED, "ids stored again")                                                               \
+    X(PAST_STUCK_KEY, "deliveries past another key that was stuck")                                \
+    X(REWOUND, "messages that a rewind had to bring back")                                         \
+    X(RESTORED, "expired messages that had to be restored")                                        \
+    X(SKIPPED, "messages skipped")                                                                 \
+    X(POLICY, "changes of rules by a policy")                                                      \
+    X(QUEUE_EXPIRED, "queues expired")                                                             \
+    X(STREAM_READ, "stream deliveries")                                                            \
+    X(STREAM_SOUGHT, "stream readers that began at a time or an offset")                           \
+    X(STREAM_TRIMMED, "stream messages that retention had to drop")
 
 typedef enum {
 #define SIM_MARK_NAME(name, text) SIM_MARK_##name,

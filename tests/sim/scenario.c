@@ -1,16 +1,16 @@
 #include "sim/scenario.h"
 
+#include "sim/life/life.h"
+#include "sim/plain/plain.h"
 #include "sim/world.h"
 
 enum {
     EPISODES = 24,
-    UPKEEP_MS = 4000,    /* Enough for the broker to look at the disk and sync its hint. */
-    CLEANUP_MS = 120000, /* Enough for it to give back all the room that it will. */
     STRAGGLER_ODDS = 40,
 };
 
 static void set_trap(sim_world *world, sim_verdict verdict, hf_lane lane, unsigned calls) {
-    uint64_t to_pass = sim_magnitude(&world->random, calls == SIM_ANY_CALL ? 7 : 4) - 1;
+    uint64_t to_pass = sim_magnitude(&world->stage.random, calls == SIM_ANY_CALL ? 7 : 4) - 1;
     world->faults.trap = (sim_trap){verdict, lane, calls, to_pass};
 }
 
@@ -21,37 +21,40 @@ static void set_any_trap(sim_world *world, hf_lane lane) {
         1U << SIM_CALL_READ,
         SIM_ANY_CALL,
     };
-    if (sim_one_in(&world->random, 3)) {
-        set_trap(world, SIM_FAIL, lane, failing[sim_below(&world->random, HF_COUNT(failing))]);
+    if (sim_one_in(&world->stage.random, 3)) {
+        set_trap(world, SIM_FAIL, lane,
+                 failing[sim_below(&world->stage.random, HF_COUNT(failing))]);
     } else {
         set_trap(world, SIM_HALT, lane, SIM_ANY_CALL);
     }
 }
 
 static void flip_somewhere(sim_world *world) {
-    sim_faults_flip(&world->faults, sim_one_in(&world->random, 4));
+    sim_faults_flip(&world->faults, sim_one_in(&world->stage.random, 4));
 }
 
 /* With the process down: starts it, perhaps with faults on the way up. */
 static void start_roughly(sim_world *world) {
     sim_faults_heal(&world->faults);
-    if (sim_one_in(&world->random, 6)) flip_somewhere(world);
-    while (sim_one_in(&world->random, 3)) {
+    if (sim_one_in(&world->stage.random, 6)) flip_somewhere(world);
+    if (sim_one_in(&world->stage.random, 12)) sim_world_jump(world);
+    while (sim_one_in(&world->stage.random, 3)) {
         set_any_trap(world, SIM_RECOVERY);
         sim_world_start(world);
         sim_world_crash(world);
     }
-    if (sim_one_in(&world->random, 4)) set_any_trap(world, SIM_RECOVERY);
+    if (sim_one_in(&world->stage.random, 4)) set_any_trap(world, SIM_RECOVERY);
     sim_world_start(world);
 }
 
 static void work(sim_world *world, uint64_t steps) {
     sim_workers *workers = &world->node.workers;
     for (; steps > 0 && !sim_world_broken(world); steps--) {
-        if (sim_one_in(&world->random, 60)) {
-            uint64_t lane = sim_below(&world->random, 3 * HF_LANE_COUNT);
+        if (sim_one_in(&world->stage.random, 60)) {
+            uint64_t lane = sim_below(&world->stage.random, 3 * HF_LANE_COUNT);
             workers->stalled = lane < HF_LANE_COUNT ? 1U << lane : 0;
         }
+        if (sim_one_in(&world->stage.random, 2000)) sim_world_jump(world);
         sim_world_step(world);
     }
     workers->stalled = 0;
@@ -66,71 +69,26 @@ static void calm_down(sim_world *world) {
         sim_faults_heal(&world->faults);
         sim_world_start(world);
     }
-    for (size_t i = 0; i < SIM_CLIENTS; i++) sim_client_disconnect(&world->clients[i]);
-    sim_world_idle(world, UPKEEP_MS);
+    world->cast->disconnect(world->cast);
+    sim_world_idle(world, SIM_UPKEEP_MS);
 }
 
-/* Lets client 0 hold up to `prefetch` messages. Returns how many it then has. */
-static size_t take_batch(sim_world *world, size_t prefetch) {
-    sim_client *client = &world->clients[0];
-    size_t had = client->held.count;
-    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++)
-        client->consumers[slot].prefetch = prefetch;
-    sim_client_wake_consumers(client);
-    sim_world_idle(world, 10);
-    if (client->held.count == had) sim_world_idle(world, CLEANUP_MS);
-    return client->held.count;
+static sim_leftovers drain(sim_world *world, uint64_t straggler_odds) {
+    sim_trace(world->stage.report, "== drain");
+    return world->cast->drain(world->cast, straggler_odds);
 }
 
-/* Client 0 takes every message. It accepts them, but for one in `straggler_odds`. */
-static void drain(sim_world *world, uint64_t straggler_odds) {
-    sim_client *client = &world->clients[0];
-    sim_trace(world->report, "== drain");
-    sim_topology_require_settled(&world->topology);
-    sim_client_connect(client);
-    for (size_t slot = 0; slot < world->topology.queue_slots; slot++) {
-        hf_queue *queue = sim_client_find_queue(client, slot);
-        if (queue != NULL) sim_client_attach(client, queue, (sim_consumer){0});
-    }
-    /* Small batches make many writes, each of which needs room. */
-    size_t batch = sim_magnitude(&world->random, 8);
-    for (size_t kept = 0; take_batch(world, kept + batch) > kept;) {
-        while (client->held.count > kept) {
-            if (sim_one_in(&world->random, straggler_odds)) {
-                kept++;
-            } else {
-                sim_client_settle(client, kept, 8, HF_ACCEPT, false);
-            }
-        }
-    }
-    for (size_t slot = 0; slot < SIM_QUEUE_SLOTS; slot++) {
-        sim_entity *queue = world->topology.queues[slot];
-        if (queue != NULL) sim_ledger_see_empty(&queue->ledger);
-    }
-}
-
-static bool admits(sim_world *world) {
-    hf_waiter waiter = {0};
-    hf_status status = hf_broker_admit(world->node.broker, 1, &waiter);
-    hf_waiter_cancel(&waiter);
-    return status == HF_DONE;
-}
-
-static void require_disk_given_back(sim_world *world) {
-    const sim_client *client = &world->clients[0];
-
-    sim_world_idle(world, CLEANUP_MS);
-    uint64_t allowed = 5 * world->largest_segment + 16 * HF_DISK_BLOCK;
-    for (size_t i = 0; i < client->held.count; i++) {
-        allowed += 4 * (client->held.items[i].copy->payload.size + 256);
-    }
+static void require_disk_given_back(sim_world *world, sim_leftovers left) {
+    sim_world_idle(world, SIM_CLEANUP_MS);
+    uint64_t allowed =
+        5 * world->largest_segment + 16 * HF_DISK_BLOCK + 4 * (left.bytes + 256 * left.count);
     uint64_t used = sim_folder_used(&world->node.disk.folder);
     SIM_REQUIRE(used <= allowed,
-                "P7: %" PRIu64 " bytes stay for %zu messages, where %" PRIu64 " would do", used,
-                client->held.count, allowed);
-    SIM_REQUIRE(client->held.count > 0 || admits(world),
+                "P7: %" PRIu64 " bytes stay for %" PRIu64 " messages, where %" PRIu64 " would do",
+                used, left.count, allowed);
+    SIM_REQUIRE(left.count > 0 || sim_admits(&world->stage),
                 "P8: publishers wait though every queue is empty");
-    world->report->marks[SIM_MARK_STRAGGLER] += client->held.count;
+    world->stage.report->marks[SIM_MARK_STRAGGLER] += left.count;
 }
 
 /* Leaves about `room` bytes free. */
@@ -138,72 +96,68 @@ static void let_stranger_in(sim_world *world, uint64_t room) {
     sim_disk *disk = &world->node.disk;
     uint64_t available = sim_disk_available(disk);
     disk->taken += available - hf_min(available, room);
-    sim_trace(world->report, "== a stranger leaves %" PRIu64 " bytes", sim_disk_available(disk));
+    sim_trace(world->stage.report, "== a stranger leaves %" PRIu64 " bytes",
+              sim_disk_available(disk));
 }
 
 static void drain_on_a_short_disk(sim_world *world) {
     calm_down(world);
-    sim_world_idle(world, sim_below(&world->random, UPKEEP_MS));
+    sim_world_idle(world, sim_below(&world->stage.random, SIM_UPKEEP_MS));
     let_stranger_in(world, world->node.sizes.disk_reserve / 2);
-    sim_world_idle(world, UPKEEP_MS);
+    sim_world_idle(world, SIM_UPKEEP_MS);
     if (sim_disk_available(&world->node.disk) < world->node.sizes.disk_reserve * 3 / 4) {
-        SIM_REQUIRE(hf_broker_disk_short(world->node.broker) && !admits(world),
+        SIM_REQUIRE(hf_broker_disk_short(world->node.broker) && !sim_admits(&world->stage),
                     "P8: publishers are admitted to a nearly full disk");
-        world->report->marks[SIM_MARK_SHORT_BY_STRANGER]++;
+        world->stage.report->marks[SIM_MARK_SHORT_BY_STRANGER]++;
     }
-    drain(world, 0);
+    sim_leftovers left = drain(world, 0);
     world->node.disk.taken = 0;
-    require_disk_given_back(world);
+    require_disk_given_back(world, left);
 }
 
 static void leave_stragglers(sim_world *world) {
     calm_down(world);
-    drain(world, STRAGGLER_ODDS);
-    require_disk_given_back(world);
+    require_disk_given_back(world, drain(world, STRAGGLER_ODDS));
 }
 
 /* With room on the disk and no fault, no client is left waiting. */
 static void rest(sim_world *world) {
     uint64_t full_count = world->node.disk.full_count;
-    sim_world_idle(world, UPKEEP_MS);
+    sim_world_idle(world, SIM_UPKEEP_MS);
     if (sim_world_broken(world) || world->faults.call_failed || world->node.disk.taken > 0 ||
         world->node.disk.full_count != full_count || hf_broker_disk_short(world->node.broker)) {
         return;
     }
-    sim_faults_vouch_for_tail(&world->faults);
-    sim_topology_require_settled(&world->topology);
-    for (size_t i = 0; i < SIM_CLIENTS; i++) sim_client_require_served(&world->clients[i]);
+    sim_world_vouch(world);
+    world->cast->require_served(world->cast);
 }
 
 /* No later entry shows that the last write was synced, so only the broker's hint can. */
 static void damage_the_last_write(sim_world *world) {
-    sim_client *client = &world->clients[0];
     calm_down(world);
     sim_world_crash(world);
     sim_world_start(world);
-    sim_client_connect(client);
     /* The first message opens a segment, which brings on a checkpoint. The second comes after it.
      */
     for (int i = 0; i < 2; i++) {
-        sim_world_idle(world, UPKEEP_MS);
-        hf_queue *queue = sim_client_find_queue(client, SIM_HUB_SLOT);
-        if (queue == NULL || !admits(world)) return;
-        sim_client_publish(client, (hf_targets){&queue, 1}, 100, false);
+        sim_world_idle(world, SIM_UPKEEP_MS);
+        if (!sim_admits(&world->stage) || !world->cast->publish_one(world->cast)) return;
     }
     sim_world_idle(world, 0);
-    if (sim_one_in(&world->random, 2)) {
+    if (sim_one_in(&world->stage.random, 2)) {
         sim_world_crash(world);
         sim_world_start(world);
     }
     rest(world);
     sim_world_crash(world);
     sim_faults_flip(&world->faults, true);
-    if (sim_one_in(&world->random, 2)) set_trap(world, SIM_FAIL, SIM_RECOVERY, 1U << SIM_CALL_READ);
+    if (sim_one_in(&world->stage.random, 2))
+        set_trap(world, SIM_FAIL, SIM_RECOVERY, 1U << SIM_CALL_READ);
     sim_world_start(world);
 }
 
 static void choose_fault(sim_world *world) {
-    sim_random *random = &world->random;
+    sim_random *random = &world->stage.random;
     uint64_t choice = sim_below(random, 10);
     if (choice < 6) {
         set_any_trap(world, (hf_lane)sim_below(random, HF_LANE_COUNT));
@@ -215,8 +169,8 @@ static void choose_fault(sim_world *world) {
 }
 
 static void run_episode(sim_world *world) {
-    sim_random *random = &world->random;
-    world->mood = sim_mood_draw(random);
+    sim_random *random = &world->stage.random;
+    world->cast->change_mood(world->cast);
     work(world, sim_below(random, 400));
     choose_fault(world);
     work(world, sim_below(random, 1200));
@@ -242,13 +196,13 @@ static void run_episode(sim_world *world) {
 void sim_scenario_run(uint64_t seed, sim_skip skip, sim_report *report) {
     sim_world world;
     sim_world_init(&world, seed, skip, report);
+    world.cast = seed % 2 == 1 ? sim_plain_create(&world.stage) : sim_life_create(&world.stage);
     start_roughly(&world);
     for (int episode = 0; episode < EPISODES; episode++) run_episode(&world);
 
     leave_stragglers(&world);
     calm_down(&world);
-    drain(&world, 0);
-    require_disk_given_back(&world);
+    require_disk_given_back(&world, drain(&world, 0));
     sim_world_stop(&world);
     sim_world_start(&world);
     sim_world_stop(&world);

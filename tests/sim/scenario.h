@@ -1,4 +1,5 @@
-/* scenario.h: the story of one seed: episodes of work and faults, then a calm end. */
+/* scenario.h: the story of one seed: episodes of work and faults, then a calm end. Odd
+ * seeds have plain queues, and even ones the life cycle. */
 #pragma once
 
 #include "sim/faults.h"

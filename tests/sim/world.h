@@ -1,45 +1,40 @@
-/* world.h: one node with its clients, its faults and the model that judges it. */
+/* world.h: one node with its faults and its clock, as the stage for a cast. */
 #pragma once
 
+#include "sim/cast.h"
 #include "sim/faults.h"
-#include "sim/workload.h"
-
-enum {
-    SIM_CLIENTS = 4
-};
 
 /* Must not move once initialised. */
-struct sim_world {
-    sim_report *report;
-    sim_random random;
+typedef struct {
+    sim_stage stage;
+    sim_cast *cast; /* Owned. Set it before the first start. */
     sim_node node;
     sim_faults faults;
-    sim_history history;
-    sim_topology topology;
-    sim_client clients[SIM_CLIENTS];
-    sim_mood mood;
     bool small_disk;
     size_t largest_segment; /* Of any run so far. */
 
-    hf_session *auditor; /* NULL until the broker is ready. */
-    bool stopping;
+    sim_moment zero;            /* When the node's monotonic clock read 0. */
+    bool jumpy;                 /* The wall clock jumps in this seed. */
+    uint64_t ahead_ms, back_ms; /* Its jumps that the broker may not have recorded. */
+    uint64_t recorded_back_ms;
+    uint64_t vouched_ms; /* By the fast clock. */
+
     bool stepping;   /* Inside sim_world_step, where a job may be overtaken. */
     bool turn_owed;  /* Something happened since the last turn. */
     hf_ticket stuck; /* Was open when the broker failed. */
-    hf_ticket last_publish;
-    uint64_t last_message;
-    hf_buf scratch;
-};
+} sim_world;
 
 void sim_world_init(sim_world *world, uint64_t seed, sim_skip skip, sim_report *report);
 void sim_world_free(sim_world *world);
 
-/* Brings the model up to date, and checks it against the broker. */
-void sim_world_observe(sim_world *world);
 /* One thing happens: a command, a job, a completion, a turn, or time. */
 void sim_world_step(sim_world *world);
 /* Clients keep still while the time passes. */
 void sim_world_idle(sim_world *world, uint64_t duration_ms);
+/* Sets the wall clock ahead or back, by anything up to some days, if it jumps at all. */
+void sim_world_jump(sim_world *world);
+/* The broker has had its chance to record how far the journal is durable, and what time it is. */
+void sim_world_vouch(sim_world *world);
 /* True once the process has ended, or must. */
 bool sim_world_broken(const sim_world *world);
 

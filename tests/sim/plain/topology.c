@@ -1,4 +1,4 @@
-#include "sim/topology.h"
+#include "sim/plain/topology.h"
 
 #define EIGHT_NAMES(p) p "0", p "1", p "2", p "3", p "4", p "5", p "6", p "7"
 static const char *const queue_names[SIM_QUEUE_SLOTS] = {EIGHT_NAMES("q"), EIGHT_NAMES("r"),
@@ -40,19 +40,20 @@ hf_span sim_topology_arguments(sim_topology *topology, const sim_entity *entity)
     return one_number(topology, "tag", entity->tag);
 }
 
-typedef struct {
-    hf_routing routing;
-    hf_span headers;
-} keyed_routing;
-
-static hf_span give_headers(hf_routing *routing) {
-    return HF_CONTAINER(routing, keyed_routing, routing)->headers;
+sim_address sim_topology_address(sim_topology *topology, hf_exchange *exchange, size_t key) {
+    return (sim_address){exchange, {sim_key_name(key)}, 1, sim_topology_headers(topology, key)};
 }
 
-hf_targets sim_topology_route(sim_topology *topology, hf_exchange *exchange, size_t key) {
-    hf_span name = sim_key_name(key);
-    keyed_routing keyed = {{&name, 1, give_headers}, sim_topology_headers(topology, key)};
-    return hf_route(exchange, &keyed.routing);
+hf_publication sim_address_message(const sim_address *address, uint64_t number, size_t size,
+                                   hf_buf *scratch) {
+    sim_envelope envelope = {.number = number,
+                             .exchange = hf_exchange_describe(address->exchange)->name,
+                             .key = address->keys[0],
+                             .headers = address->headers};
+    return (hf_publication){.message = sim_payload_make(&envelope, size, scratch),
+                            .keys = address->keys,
+                            .key_count = address->key_count,
+                            .ttl_ms = HF_NEVER};
 }
 
 void sim_topology_free(sim_topology *topology) {
@@ -62,6 +63,7 @@ void sim_topology_free(sim_topology *topology) {
     }
     free(topology->entities.items);
     hf_buf_free(&topology->scratch);
+    hf_buf_free(&topology->probe);
 }
 
 sim_entity *sim_topology_ask(sim_topology *topology, sim_entity wanted) {
@@ -88,7 +90,7 @@ static sim_entity *identify(const sim_topology *topology, hf_span name, hf_span 
 sim_entity *sim_topology_queue(const sim_topology *topology, const hf_queue *queue) {
     hf_queue_info info = hf_queue_describe(queue);
     sim_entity *entity = identify(topology, info.spec.name, info.spec.arguments);
-    if (entity->stage == SIM_ASKED) entity->id = info.id;
+    if (entity->phase == SIM_ASKED) entity->id = info.id;
     SIM_REQUIRE(info.id == entity->id && info.spec.durable == entity->durable &&
                     info.spec.exclusive == entity->exclusive &&
                     info.spec.auto_delete == entity->auto_delete,
@@ -142,7 +144,7 @@ static void see_gone(sim_topology *topology, sim_entity *entity) {
                     may_auto_delete(topology, entity) ||
                     sim_history_learn(history, entity->deleted, SIM_KEPT),
                 "P1 or P3: %s is gone, though nobody deleted it", name_of(entity));
-    entity->stage = SIM_GONE;
+    entity->phase = SIM_GONE;
     history->report->marks[entity->is_queue ? SIM_MARK_QUEUE_GONE : SIM_MARK_EXCHANGE_GONE]++;
     for (size_t slot = 0; !entity->is_queue && slot < topology->queue_slots; slot++) {
         sim_entity *queue = topology->queues[slot];
@@ -152,10 +154,10 @@ static void see_gone(sim_topology *topology, sim_entity *entity) {
 
 static void see_there(sim_topology *topology, sim_entity *entity) {
     sim_history *history = topology->history;
-    SIM_REQUIRE(entity->stage != SIM_GONE && sim_fate_of(history, entity->deleted) != SIM_KEPT,
+    SIM_REQUIRE(entity->phase != SIM_GONE && sim_fate_of(history, entity->deleted) != SIM_KEPT,
                 "P1: %s is back after it had gone", name_of(entity));
     SIM_REQUIRE(!is_left_over(topology, entity), "%s outlived a restart", name_of(entity));
-    entity->stage = SIM_SEEN;
+    entity->phase = SIM_SEEN;
     if (sim_in_this_run(history, entity->deleted)) return;
     sim_history_learn(history, entity->deleted, SIM_LOST);
     entity->deleted = (sim_change){0};
@@ -205,9 +207,11 @@ static void see_binding(sim_topology *topology, sim_binding *binding, bool prese
 
 static void audit_bindings(sim_topology *topology, hf_exchange *exchange, size_t from, size_t key) {
     bool routed[SIM_QUEUE_SLOTS] = {0};
-    hf_targets targets = sim_topology_route(topology, exchange, key);
+    sim_address address = sim_topology_address(topology, exchange, key);
+    hf_publication probe = sim_address_message(&address, 0, 0, &topology->probe);
+    hf_targets targets = hf_route(exchange, &probe);
     for (size_t i = 0; i < targets.count; i++) {
-        const sim_entity *queue = sim_topology_queue(topology, targets.queues[i]);
+        const sim_entity *queue = sim_topology_queue(topology, targets.items[i].queue);
         SIM_REQUIRE(!routed[queue->slot] && queue == topology->queues[queue->slot],
                     "%s is a target twice, or after it has gone", name_of(queue));
         routed[queue->slot] = true;
@@ -253,8 +257,8 @@ void sim_topology_audit_recovery(sim_topology *topology, hf_session *auditor) {
         sim_entity *entity = topology->entities.items[i];
         entity->may_vanish = false;
         entity->consumer_count = 0;
-        if (entity->stage != SIM_SEEN) {
-            entity->stage = SIM_GONE;
+        if (entity->phase != SIM_SEEN) {
+            entity->phase = SIM_GONE;
             sim_ledger_free(&entity->ledger);
         }
     }

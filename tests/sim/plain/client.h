@@ -1,9 +1,10 @@
 /* client.h: one session as a protocol would drive it, keeping the model in step with each call. */
 #pragma once
 
-#include "sim/topology.h"
+#include "sim/plain/topology.h"
+#include "sim/stage.h"
 
-typedef struct sim_world sim_world;
+typedef struct sim_plain sim_plain;
 typedef struct sim_client sim_client;
 
 typedef struct {
@@ -36,7 +37,8 @@ typedef struct {
 typedef void sim_command(sim_client *client);
 
 struct sim_client {
-    sim_world *world;
+    sim_plain *plain;
+    sim_stage *stage;
     size_t number;
     hf_session *session; /* NULL while it is not connected. */
     hf_waiter waiter;
@@ -63,7 +65,8 @@ hf_queue *sim_client_find_queue(sim_client *client, size_t slot);
 /* Does nothing more until `ticket` commits. */
 void sim_client_await(sim_client *client, hf_ticket ticket);
 
-void sim_client_publish(sim_client *client, hf_targets targets, size_t size, bool staged);
+/* False, with the waiter armed, when it must be tried again. */
+bool sim_client_publish(sim_client *client, const sim_address *address, size_t size, bool staged);
 void sim_client_commit(sim_client *client);
 void sim_client_rollback(sim_client *client);
 

@@ -1,7 +1,7 @@
 /* workload.h: what the clients do. */
 #pragma once
 
-#include "sim/client.h"
+#include "sim/plain/client.h"
 #include "sim/random.h"
 
 enum {
@@ -18,4 +18,4 @@ typedef struct {
 
 sim_mood sim_mood_draw(sim_random *random);
 /* Has one client do one thing. */
-void sim_workload_act(sim_world *world);
+void sim_workload_act(sim_plain *plain);

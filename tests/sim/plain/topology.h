@@ -2,7 +2,7 @@
  * who wins. It looks at the broker, and allows only differences that someone asked for. */
 #pragma once
 
-#include "sim/ledger.h"
+#include "sim/plain/ledger.h"
 
 enum {
     SIM_QUEUE_SLOTS = 48,
@@ -23,7 +23,7 @@ typedef enum {
     SIM_ASKED,
     SIM_SEEN,
     SIM_GONE,
-} sim_stage;
+} sim_phase;
 
 /* One declaration of a queue or an exchange. Its arguments carry `tag`, which tells it from others
  * of the same name. */
@@ -33,7 +33,7 @@ typedef struct {
     size_t slot;
     bool durable, auto_delete;
     uint32_t run;
-    sim_stage stage;
+    sim_phase phase;
     sim_change deleted;
     bool may_vanish; /* It is up to the broker when it goes, with no ticket to tell. */
 
@@ -53,8 +53,15 @@ typedef struct {
     size_t queue_slots;            /* Those in use. */
     HF_VEC(sim_entity *) entities; /* By tag. */
     sim_entity *queues[SIM_QUEUE_SLOTS], *exchanges[SIM_EXCHANGE_SLOTS];
-    hf_buf scratch;
+    hf_buf scratch, probe;
 } sim_topology;
+
+typedef struct {
+    hf_exchange *exchange;
+    hf_span keys[2];
+    size_t key_count;
+    hf_span headers;
+} sim_address;
 
 hf_span sim_queue_name(size_t slot);
 hf_span sim_exchange_name(size_t slot);
@@ -63,8 +70,11 @@ hf_span sim_key_name(size_t key);
  * next call of either. */
 hf_span sim_topology_headers(sim_topology *topology, size_t key);
 hf_span sim_topology_arguments(sim_topology *topology, const sim_entity *entity);
-/* Routes by key and by header alike. */
-hf_targets sim_topology_route(sim_topology *topology, hf_exchange *exchange, size_t key);
+/* It routes by key and by header alike. */
+sim_address sim_topology_address(sim_topology *topology, hf_exchange *exchange, size_t key);
+/* It borrows from `address` and `scratch`. */
+hf_publication sim_address_message(const sim_address *address, uint64_t number, size_t size,
+                                   hf_buf *scratch);
 
 void sim_topology_free(sim_topology *topology);
 sim_entity *sim_topology_ask(sim_topology *topology, sim_entity wanted);

@@ -1,4 +1,4 @@
-#include "sim/ledger.h"
+#include "sim/plain/ledger.h"
 
 #define COPY_FORMAT "message %" PRIu64 " in %s"
 #define COPY_ARG(ledger, copy) (copy)->payload.number, (ledger)->name
@@ -116,7 +116,7 @@ static void take(sim_ledger *ledger, sim_copy *copy, uint64_t offset) {
 }
 
 sim_copy *sim_ledger_see_offer(sim_ledger *ledger, const hf_delivery *delivery, bool taken) {
-    uint64_t number = sim_payload_number(&delivery->message);
+    uint64_t number = sim_envelope_read(delivery->message.envelope).number;
     sim_trace(ledger->history->report, "%s " COPY_FORMAT " at %" PRIu64 "%s",
               taken ? "take" : "refuse", number, ledger->name, delivery->offset,
               delivery->redelivered ? ", redelivered" : "");

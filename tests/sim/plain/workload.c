@@ -1,6 +1,6 @@
-#include "sim/workload.h"
+#include "sim/plain/workload.h"
 
-#include "sim/world.h"
+#include "sim/plain/plain.h"
 
 /* A choice that stays the same when the command is tried again. */
 static uint64_t roll(const sim_client *client, uint64_t die, uint64_t sides) {
@@ -13,12 +13,12 @@ static hf_exchange *find_exchange(const sim_client *client) {
 
 static void note_race(sim_client *client, const sim_entity *winner) {
     if (client->asked != NULL && client->asked != winner) {
-        client->world->report->marks[SIM_MARK_DECLARE_RACE]++;
+        client->stage->report->marks[SIM_MARK_DECLARE_RACE]++;
     }
 }
 
 static void declare_queue(sim_client *client) {
-    sim_topology *topology = &client->world->topology;
+    sim_topology *topology = &client->plain->topology;
     size_t slot = client->aim.queue;
     hf_queue *queue = NULL;
     hf_status status =
@@ -46,29 +46,30 @@ static void delete_queue(sim_client *client) {
     if (client->aim.queue == SIM_HUB_SLOT) return;
     hf_queue *queue = sim_client_find_queue(client, client->aim.queue);
     if (queue == NULL) return;
-    sim_entity *entity = sim_topology_queue(&client->world->topology, queue);
+    sim_entity *entity = sim_topology_queue(&client->plain->topology, queue);
     bool if_unused = roll(client, 0, 4) == 0;
     bool if_empty = roll(client, 1, 4) == 0;
     hf_removal removal;
-    hf_status status = hf_queue_delete(queue, if_unused, if_empty, &removal);
+    hf_status status = hf_queue_delete(queue, if_unused, if_empty, &client->waiter, &removal);
+    if (status == HF_AGAIN) return;
     if (status != HF_DONE) {
         SIM_REQUIRE(status == HF_IN_USE ? if_unused && entity->consumer_count > 0 : if_empty,
                     "%s cannot be deleted, for no reason", entity->ledger.name);
         return;
     }
     if (if_empty) sim_ledger_see_empty(&entity->ledger);
-    entity->deleted = sim_history_add(&client->world->history, removal.ticket);
+    entity->deleted = sim_history_add(&client->stage->history, removal.ticket);
     sim_client_await(client, removal.ticket);
 }
 
 static void purge_queue(sim_client *client) {
     hf_queue *queue = sim_client_find_queue(client, client->aim.queue);
     if (queue == NULL) return;
-    sim_world *world = client->world;
+    sim_stage *stage = client->stage;
     hf_removal removal = hf_queue_purge(queue);
-    sim_ledger_purge(&sim_topology_queue(&world->topology, queue)->ledger,
-                     sim_history_add(&world->history, removal.ticket));
-    world->report->marks[SIM_MARK_PURGE] += removal.count > 0;
+    sim_ledger_purge(&sim_topology_queue(&client->plain->topology, queue)->ledger,
+                     sim_history_add(&stage->history, removal.ticket));
+    stage->report->marks[SIM_MARK_PURGE] += removal.count > 0;
     sim_client_await(client, removal.ticket);
 }
 
@@ -76,7 +77,7 @@ static void declare_exchange(sim_client *client) {
     /* A fanout would hide which keys are bound. */
     static const hf_exchange_type types[] = {HF_EXCHANGE_DIRECT, HF_EXCHANGE_TOPIC,
                                              HF_EXCHANGE_HEADERS};
-    sim_topology *topology = &client->world->topology;
+    sim_topology *topology = &client->plain->topology;
     size_t slot = client->aim.exchange;
     if (find_exchange(client) != NULL) {
         note_race(client, topology->exchanges[slot]);
@@ -103,15 +104,15 @@ static void delete_exchange(sim_client *client) {
                                                &ticket) != HF_DONE) {
         return;
     }
-    sim_entity *entity = client->world->topology.exchanges[client->aim.exchange];
-    sim_change change = sim_history_add(&client->world->history, ticket);
+    sim_entity *entity = client->plain->topology.exchanges[client->aim.exchange];
+    sim_change change = sim_history_add(&client->stage->history, ticket);
     if (!sim_happened(entity->deleted)) entity->deleted = change;
     sim_client_await(client, ticket);
 }
 
 /* NULL when an end is missing, or the client must wait. */
 static sim_binding *find_binding(sim_client *client, hf_binding_spec *spec) {
-    sim_topology *topology = &client->world->topology;
+    sim_topology *topology = &client->plain->topology;
     const sim_aim *aim = &client->aim;
     *spec = (hf_binding_spec){.source = find_exchange(client), .key = sim_key_name(aim->key)};
     if (spec->source != NULL) spec->queue = sim_client_find_queue(client, aim->queue);
@@ -127,15 +128,15 @@ static sim_binding *find_binding(sim_client *client, hf_binding_spec *spec) {
 }
 
 static void bind(sim_client *client) {
-    sim_world *world = client->world;
+    sim_stage *stage = client->stage;
     hf_binding_spec spec;
     sim_binding *binding = find_binding(client, &spec);
     if (binding == NULL) return;
     if (hf_bind(&spec, &client->waiter) == HF_DONE) {
         SIM_REQUIRE(binding->present, "P1: a binding was answered, and does not route");
     } else {
-        binding->bound = sim_history_add_loose(&world->history);
-        world->topology.exchanges[client->aim.exchange]->was_bound = true;
+        binding->bound = sim_history_add_loose(&stage->history);
+        client->plain->topology.exchanges[client->aim.exchange]->was_bound = true;
     }
 }
 
@@ -144,40 +145,40 @@ static void unbind(sim_client *client) {
     sim_binding *binding = find_binding(client, &spec);
     if (binding == NULL) return;
     hf_ticket ticket = hf_unbind(&spec);
-    if (binding->present) binding->unbound = sim_history_add(&client->world->history, ticket);
+    if (binding->present) binding->unbound = sim_history_add(&client->stage->history, ticket);
     sim_client_await(client, ticket);
 }
 
-static hf_targets route(sim_client *client) {
+static sim_address choose_address(sim_client *client) {
+    sim_topology *topology = &client->plain->topology;
     hf_exchange *exchange = find_exchange(client);
     if (exchange != NULL && roll(client, 0, 3) == 0) {
-        return sim_topology_route(&client->world->topology, exchange, client->aim.key);
+        return sim_topology_address(topology, exchange, client->aim.key);
     }
-    hf_span keys[] = {sim_queue_name(client->aim.queue),
-                      sim_queue_name(roll(client, 1, client->world->topology.queue_slots))};
-    hf_routing routing = {.keys = keys, .key_count = roll(client, 2, 4) == 0 ? 2 : 1};
-    return hf_route(hf_exchange_find(client->session, hf_span_of("")), &routing);
+    return (sim_address){
+        .exchange = hf_exchange_find(client->session, hf_span_of("")),
+        .keys = {sim_queue_name(client->aim.queue),
+                 sim_queue_name(roll(client, 1, topology->queue_slots))},
+        .key_count = roll(client, 2, 4) == 0 ? 2 : 1,
+    };
 }
 
 static bool admitted(sim_client *client, size_t size) {
-    sim_world *world = client->world;
-    if (hf_broker_admit(world->node.broker, size, &client->waiter) == HF_DONE) return true;
-    world->report->marks[SIM_MARK_SHORT_BY_GROWTH] +=
-        hf_broker_disk_short(world->node.broker) && world->node.disk.taken == 0;
-    return false;
+    return hf_broker_admit(client->stage->broker, size, &client->waiter) == HF_DONE;
 }
 
 static void publish(sim_client *client) {
     sim_aim *aim = &client->aim;
     for (; aim->count > 0 && admitted(client, aim->size); aim->count--) {
-        sim_client_publish(client, route(client), aim->size, false);
+        sim_address address = choose_address(client);
+        if (!sim_client_publish(client, &address, aim->size, false)) return;
     }
 }
 
 static void settle_some(sim_client *client, bool staged) {
     static const hf_outcome outcomes[] = {HF_REQUEUE, HF_REJECT, HF_ACCEPT, HF_ACCEPT, HF_ACCEPT};
-    sim_random *random = &client->world->random;
-    const sim_mood *mood = &client->world->mood;
+    sim_random *random = &client->stage->random;
+    const sim_mood *mood = &client->plain->mood;
     uint64_t times = sim_magnitude(random, staged ? 2 : mood->burst_bits);
     for (; times > 0 && client->held.count > mood->hoarded; times--) {
         size_t index = sim_one_in(random, 2)
@@ -194,10 +195,11 @@ static void settle(sim_client *client) {
     settle_some(client, false);
 }
 
-static void stage(sim_client *client) {
-    if (hf_transaction_size(client->transaction) > client->world->node.sizes.segment_size) return;
+static void enlist(sim_client *client) {
+    if (hf_transaction_size(client->transaction) > client->stage->segment_size) return;
     if (roll(client, 3, 3) == 0) settle_some(client, true);
-    sim_client_publish(client, route(client), client->aim.size, true);
+    sim_address address = choose_address(client);
+    sim_client_publish(client, &address, client->aim.size, true);
 }
 
 static void end_transaction(sim_client *client) {
@@ -230,8 +232,8 @@ static void get(sim_client *client) {
 }
 
 static void barrier(sim_client *client) {
-    hf_ticket ticket = hf_broker_barrier(client->world->node.broker);
-    sim_history_add_barrier(&client->world->history, ticket);
+    hf_ticket ticket = hf_broker_barrier(client->stage->broker);
+    sim_history_add_barrier(&client->stage->history, ticket);
     sim_client_await(client, ticket);
 }
 
@@ -249,7 +251,7 @@ static const struct {
     {"bind", bind, 30, false},
     {"unbind", unbind, 15, false},
     {"publish", publish, 150, false},
-    {"stage", stage, 40, false},
+    {"stage", enlist, 40, false},
     {"end transaction", end_transaction, 15, false},
     {"attach", attach, 25, false},
     {"detach", detach, 20, false},
@@ -260,10 +262,9 @@ static const struct {
 };
 
 sim_mood sim_mood_draw(sim_random *random) {
-    static const uint64_t factors[] = {0, 1, 1, 1, 4};
     sim_mood mood = {0};
     for (size_t i = 0; i < SIM_COMMAND_COUNT; i++) {
-        mood.weights[i] = commands[i].weight * factors[sim_below(random, HF_COUNT(factors))];
+        mood.weights[i] = sim_vary(random, commands[i].weight);
     }
     mood.weights[0]++;
     mood.size_bits = (unsigned)sim_between(random, 4, 13);
@@ -272,41 +273,32 @@ sim_mood sim_mood_draw(sim_random *random) {
     return mood;
 }
 
-static size_t draw_command(sim_world *world) {
-    uint64_t total = 0;
-    for (size_t i = 0; i < SIM_COMMAND_COUNT; i++) total += world->mood.weights[i];
-    uint64_t left = sim_below(&world->random, total);
-    size_t index = 0;
-    while (left >= world->mood.weights[index]) left -= world->mood.weights[index++];
-    return index;
-}
-
-static sim_aim draw_aim(sim_world *world) {
-    sim_random *random = &world->random;
+static sim_aim draw_aim(sim_plain *plain) {
+    sim_random *random = &plain->stage->random;
     sim_aim aim = {.dice = sim_next(random)};
-    aim.queue = sim_below(random, world->topology.queue_slots);
+    aim.queue = sim_below(random, plain->topology.queue_slots);
     aim.exchange = sim_below(random, SIM_EXCHANGE_SLOTS);
     aim.key = sim_below(random, SIM_KEYS);
-    aim.size = sim_magnitude(random, world->mood.size_bits) - 1;
-    aim.count = sim_magnitude(random, world->mood.burst_bits);
+    aim.size = sim_magnitude(random, plain->mood.size_bits) - 1;
+    aim.count = sim_magnitude(random, plain->mood.burst_bits);
     if (sim_one_in(random, 150)) {
-        aim.size = sim_below(random, 2 * world->node.sizes.segment_size);
+        aim.size = sim_below(random, 2 * plain->stage->segment_size);
         aim.count = 1;
     }
     return aim;
 }
 
-void sim_workload_act(sim_world *world) {
-    sim_client *client = &world->clients[sim_below(&world->random, SIM_CLIENTS)];
-    size_t index = draw_command(world);
+void sim_workload_act(sim_plain *plain) {
+    sim_client *client = &plain->clients[sim_below(&plain->stage->random, SIM_CLIENTS)];
+    size_t index = sim_weighted(&plain->stage->random, plain->mood.weights, SIM_COMMAND_COUNT);
     if (client->session == NULL) sim_client_connect(client);
     if (!commands[index].while_waiting) {
         if (hf_waiter_armed(&client->waiter)) return;
         client->command = commands[index].run;
-        client->aim = draw_aim(world);
+        client->aim = draw_aim(plain);
         client->asked = NULL;
     }
-    sim_trace(world->report, "client %zu: %s (%.*s, x%zu, key %zu)", client->number,
+    sim_trace(plain->stage->report, "client %zu: %s (%.*s, x%zu, key %zu)", client->number,
               commands[index].name, HF_SPAN_ARG(sim_queue_name(client->aim.queue)),
               client->aim.exchange, client->aim.key);
     commands[index].run(client);
