@@ -272,3 +272,10 @@ void hf_ranges_decode(hf_reader *reader, hf_ranges *set) {
         change_window(set, first, words, true);
     }
 }
+
+void hf_ranges_add_within(hf_ranges *set, const hf_ranges *others, hf_range range) {
+    for (hf_range run = hf_ranges_next(others, range.first);
+         !hf_range_empty(run) && run.first < range.end; run = hf_ranges_next(others, run.end)) {
+        hf_ranges_add(set, hf_range_overlap(run, range));
+    }
+}

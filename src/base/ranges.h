@@ -26,6 +26,19 @@ static inline hf_range hf_range_overlap(hf_range a, hf_range b) {
     return (hf_range){hf_max(a.first, b.first), hf_min(a.end, b.end)};
 }
 
+static inline bool hf_range_empty(hf_range range) {
+    return range.first >= range.end;
+}
+static inline hf_range hf_range_at(uint64_t number) {
+    return (hf_range){number, number + 1};
+}
+/* A set that owns no memory until it is changed. */
+static inline hf_ranges hf_ranges_of(hf_range range) {
+    return (hf_ranges){.size = range.end - range.first, .first = range.first};
+}
+
+/* Adds the members of `others` that lie within `range`. */
+void hf_ranges_add_within(hf_ranges *set, const hf_ranges *others, hf_range range);
 /* `others` is another set than `set`. */
 void hf_ranges_add_all(hf_ranges *set, const hf_ranges *others);
 void hf_ranges_remove_all(hf_ranges *set, const hf_ranges *others);

@@ -1,10 +1,18 @@
 /* broker.c: opening, turning and stopping. */
+#include "broker/alarms.h"
+#include "broker/bound.h"
+#include "broker/consumers.h"
 #include "broker/cursor.h"
-#include "broker/dispatch.h"
 #include "broker/exchange.h"
+#include "broker/ids.h"
 #include "broker/machine.h"
 #include "broker/offline.h"
+#include "broker/policy.h"
+#include "broker/publish.h"
 #include "broker/queue.h"
+#include "broker/tending.h"
+#include "broker/time.h"
+#include "broker/timers.h"
 #include "broker/waiting.h"
 
 /* How long settlements wait for a write to ride with. Each write takes a block, so on a short disk
@@ -12,17 +20,16 @@
 enum {
     RECORD_DELAY_MS = 4,
     RECORD_DELAY_SHORT_DISK_MS = 50,
+    TICK_MS = 1000,
 };
 
 /* Deletes what was not to outlive the last run. */
-static void start_serving(hf_broker *broker) {
+static void start_serving(hf_broker *broker, hf_clock *clock) {
     broker->serving = true;
-    HF_MAP_EACH (entry, &broker->queues) {
-        hf_queue *queue = HF_CONTAINER(entry, hf_queue, by_id);
-        hf_cursor_resume(&queue->cursor);
-        if (!queue->spec.durable) hf_list_push(&broker->orphans, &queue->owned);
-    }
-    hf_queues_delete_owned(&broker->orphans);
+    hf_time_start(broker, clock);
+    hf_ids_start(broker);
+    HF_MAP_EACH (entry, &broker->queues) hf_queue_resume(HF_CONTAINER(entry, hf_queue, by_id));
+    hf_queues_dismiss_owned(&broker->orphans);
     HF_MAP_EACH (entry, &broker->exchanges) {
         hf_exchange *exchange = HF_CONTAINER(entry, hf_exchange, by_id);
         if (!exchange->spec.durable) hf_exchange_propose_delete(exchange);
@@ -34,6 +41,7 @@ hf_broker *hf_broker_create(const hf_store_options *options) {
     hf_broker *broker = hf_alloc(sizeof *broker);
     broker->machine = hf_broker_machine();
     broker->store = hf_store_create(options, &broker->machine);
+    broker->row_budget = options->sizes.checkpoint_rows;
     broker->vhost.id = HF_DEFAULT_VHOST_ID;
     broker->next_id = HF_FIRST_FREE_ID;
     broker->record_by_ms = HF_NEVER;
@@ -41,27 +49,44 @@ hf_broker *hf_broker_create(const hf_store_options *options) {
     return broker;
 }
 
-hf_broker *hf_broker_open(const hf_store_options *options, hf_error *error) {
+hf_broker *hf_broker_open(const hf_store_options *options, hf_clock *clock, hf_error *error) {
     hf_broker *broker = hf_broker_create(options);
     if (!hf_store_recover(broker->store, error)) {
         hf_broker_close(broker);
         return NULL;
     }
-    start_serving(broker);
+    start_serving(broker, clock);
     return broker;
+}
+
+void hf_broker_set_codec(hf_broker *broker, hf_encoding encoding, hf_codec *codec) {
+    broker->codecs[encoding] = codec;
+}
+
+static void free_scratch(hf_broker *broker) {
+    free(broker->route.targets.items);
+    free(broker->route.exchanges.items);
+    hf_match_scratch_free(&broker->route.match);
+    hf_publish_scratch_free(&broker->publish);
+    free(broker->move.keys.items);
+    hf_buf_free(&broker->move.key_list);
+    hf_buf_free(&broker->move.deaths);
+    hf_buf_free(&broker->move.notes);
+    hf_buf_free(&broker->record);
+    hf_buf_free(&broker->records);
 }
 
 void hf_broker_close(hf_broker *broker) {
     if (broker == NULL) return;
     HF_ASSERT(broker->sessions.first == NULL);
-    hf_queues_free(broker);
     hf_exchanges_free(broker);
+    hf_queues_free(broker);
+    hf_policies_free(broker);
+    hf_timers_free(&broker->timers);
+    hf_ids_free(&broker->ids);
+    free(broker->alarms.items);
     hf_store_destroy(broker->store);
-    free(broker->route.queues.items);
-    free(broker->route.exchanges.items);
-    free(broker->route.logs.items);
-    hf_match_scratch_free(&broker->route.match);
-    hf_buf_free(&broker->record);
+    free_scratch(broker);
     free(broker);
 }
 
@@ -70,28 +95,55 @@ static void record_cursors_if_due(hf_broker *broker, uint64_t now_ms) {
         broker->record_by_ms = HF_NEVER;
     } else if (broker->stopping || now_ms >= broker->record_by_ms ||
                hf_store_about_to_write(broker->store)) {
-        hf_cursors_record(broker);
+        hf_broker_barrier(broker);
     } else if (broker->record_by_ms == HF_NEVER) {
         broker->record_by_ms =
             now_ms + (hf_broker_disk_short(broker) ? RECORD_DELAY_SHORT_DISK_MS : RECORD_DELAY_MS);
     }
 }
 
+static void tick(hf_broker *broker) {
+    broker->next_tick_ms = broker->now_ms + TICK_MS;
+    hf_ids_tick(broker);
+    /* Each lets go of what it can, and stops waiting for the mover. */
+    if (!hf_broker_disk_short(broker)) return;
+    HF_MAP_EACH (entry, &broker->queues) hf_queue_activate(HF_CONTAINER(entry, hf_queue, by_id));
+}
+
+static void follow_time(hf_broker *broker) {
+    hf_time_turn(broker);
+    hf_store_set_time(broker->store, broker->now_ms);
+    if (broker->stopping) return;
+    if (broker->now_ms >= broker->next_tick_ms) tick(broker);
+    hf_ids_turn(broker);
+    hf_timers_turn(broker);
+    hf_alarms_ring(broker);
+}
+
+/* In the caller's time. */
+static uint64_t next_timer_ms(const hf_broker *broker, uint64_t now_ms) {
+    uint64_t due_ms = hf_min(hf_timers_next(broker), hf_alarms_next(broker));
+    if (due_ms == HF_NEVER || broker->stopping) return HF_NEVER;
+    return now_ms + (due_ms - hf_min(due_ms, broker->now_ms));
+}
+
 uint64_t hf_broker_turn(hf_broker *broker, uint64_t now_ms) {
     if (hf_broker_failure(broker) != NULL) return HF_NEVER;
-    hf_queues_delete_owned(&broker->orphans);
+    hf_queues_dismiss_owned(&broker->orphans);
     record_cursors_if_due(broker, now_ms);
     hf_store_start_write(broker->store, now_ms);
 
+    follow_time(broker);
     hf_waiters_wake(broker);
-    hf_dispatch(broker);
+    hf_queues_tend(broker);
     hf_consumers_tell(broker);
-    /* Getters that the dispatch released go before the store trims what was read for them. */
+    /* Those that a queue released go before the store trims what was read for them. */
     hf_waiters_wake(broker);
 
     record_cursors_if_due(broker, now_ms);
     uint64_t due_ms = hf_min(hf_store_turn(broker->store, now_ms), broker->record_by_ms);
-    return broker->active.first != NULL || broker->ended.first != NULL ? now_ms : due_ms;
+    if (broker->active.first != NULL || broker->ended.first != NULL) return now_ms;
+    return hf_min(due_ms, next_timer_ms(broker, now_ms));
 }
 
 bool hf_broker_ready(const hf_broker *broker) {
@@ -106,8 +158,10 @@ const hf_error *hf_broker_failure(const hf_broker *broker) {
 void hf_broker_stop(hf_broker *broker) {
     broker->stopping = true;
     /* With exact bounds, the next run marks only what was delivered. */
-    HF_MAP_EACH (entry, &broker->queues)
-        hf_cursor_set_consuming(HF_CONTAINER(entry, hf_queue, by_id), false);
+    HF_MAP_EACH (entry, &broker->queues) {
+        hf_queue *queue = HF_CONTAINER(entry, hf_queue, by_id);
+        HF_CURSORS_EACH (cursor, queue) hf_bound_set_consuming(cursor, false);
+    }
     hf_store_stop(broker->store);
 }
 
@@ -120,9 +174,14 @@ hf_stats hf_broker_stats(const hf_broker *broker) {
     hf_stats stats = broker->stats;
     hf_store_stats store = hf_store_describe(broker->store);
     stats.session_count = hf_map_count(&broker->sessions);
-    stats.queue_count = hf_map_count(&broker->queues);
-    HF_MAP_EACH (entry, &broker->queues)
-        stats.ready_count += HF_CONTAINER(entry, hf_queue, by_id)->cursor.ready.size;
+    HF_MAP_EACH (entry, &broker->queues) {
+        const hf_queue *queue = HF_CONTAINER(entry, hf_queue, by_id);
+        hf_census census = hf_queue_census(queue);
+        stats.queue_count += !queue->is_holder;
+        *(queue->is_holder ? &stats.delayed_count : &stats.ready_count) += census.ready;
+        *(queue->is_holder ? &stats.delayed_count : &stats.dead_count) +=
+            census.moving + census.stuck;
+    }
     stats.stored_count = store.message_count;
     stats.sync_count = store.sync_count;
     stats.checkpoint_count = store.checkpoint_count;

@@ -328,7 +328,7 @@ typedef struct {
     uint64_t published, delivered, accepted, dead_lettered, parked;
     uint64_t dropped[HF_DROP_REASON_COUNT];
     uint64_t session_count, queue_count;
-    uint64_t ready_count, stored_count; /* Stored: ready, out, or settled a moment ago. */
+    uint64_t ready_count, stored_count; /* Stored: in any state, those kept for replay too. */
     uint64_t delayed_count, dead_count; /* Waiting for their time, and for their target. */
     uint64_t sync_count, checkpoint_count, compaction_count, cold_read_count, damage_count;
     uint64_t file_bytes, disk_available;

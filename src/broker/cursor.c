@@ -1,173 +1,168 @@
 #include "broker/cursor.h"
 
-/* The step grows until deliveries no longer wait for the bound. It is also the most messages that
- * a crash marks as redelivered without cause. */
-enum {
-    BOUND_STEP_MIN = 32,
-    BOUND_STEP_MAX = 128 * 1024,
-    BOUND_STEP_GROWTH = 4,
-};
+#include "broker/bound.h"
+#include "broker/lines.h"
+
+hf_cursor *hf_cursor_open(hf_queue *queue, uint8_t priority) {
+    size_t at = 0;
+    for (; at < queue->cursors.count; at++) {
+        hf_cursor *other = queue->cursors.items[at];
+        if (hf_cursor_priority(other) == priority) return other;
+        if (hf_cursor_priority(other) < priority) break;
+    }
+    hf_cursor *cursor = hf_alloc(sizeof *cursor);
+    cursor->queue = queue;
+    cursor->log = hf_store_open_log(queue->broker->store, queue->id << HF_PRIORITY_BITS | priority);
+    cursor->log->owner = cursor;
+    HF_VEC_PUSH(queue->cursors, cursor);
+    hf_cursor **cursors = queue->cursors.items;
+    memmove(cursors + at + 1, cursors + at, (queue->cursors.count - 1 - at) * sizeof(hf_cursor *));
+    cursors[at] = cursor;
+    if (queue->consumer_count > 0) hf_bound_set_consuming(cursor, true);
+    return cursor;
+}
+
+hf_cursor *hf_cursor_adopt(hf_broker *broker, uint64_t log_id) {
+    const hf_message_log *log = hf_store_find_log(broker->store, log_id);
+    if (log != NULL && log->owner != NULL) return log->owner;
+    hf_queue *queue = hf_queue_by_id(broker, log_id >> HF_PRIORITY_BITS);
+    return queue == NULL ? NULL : hf_cursor_open(queue, (uint8_t)log_id);
+}
+
+hf_cursor *hf_cursor_find(const hf_broker *broker, uint64_t log_id) {
+    const hf_message_log *log = hf_store_find_log(broker->store, log_id);
+    hf_cursor *cursor = log == NULL ? NULL : log->owner;
+    return cursor == NULL || cursor->queue->deletion != 0 ? NULL : cursor;
+}
+
+static void resume_shelf(hf_cursor *cursor, hf_shelf_tag tag, const hf_ranges *offsets) {
+    if (tag.kind != HF_SHELF_FAILED) hf_ranges_remove_all(&cursor->ready, offsets);
+    if (tag.kind == HF_SHELF_DOOMED) hf_ranges_add_all(&cursor->moving[tag.value], offsets);
+    if (tag.kind == HF_SHELF_BACKING_OFF) hf_ranges_add_all(&cursor->waiting, offsets);
+    if (tag.kind == HF_SHELF_FAILED || tag.kind == HF_SHELF_BACKING_OFF) {
+        hf_shelves_put(&cursor->failures, (hf_shelf_tag){HF_SHELF_FAILED, tag.value, 0}, offsets);
+    }
+}
 
 void hf_cursor_resume(hf_cursor *cursor) {
-    HF_RANGES_EACH (offsets, &cursor->log->live) hf_ranges_add(&cursor->ready, offsets);
-    cursor->delivered_end = hf_min(cursor->bound, cursor->log->end);
+    const hf_message_log *log = cursor->log;
+    /* A salvaged folder may have lost messages that are still on a shelf. */
+    hf_ranges lost = {0};
+    HF_SHELVES_EACH (shelf, &cursor->shelves) hf_ranges_add_all(&lost, &shelf->offsets);
+    hf_ranges_remove_all(&lost, &log->live);
+    hf_shelves_remove(&cursor->shelves, &lost);
+    hf_ranges_clear(&lost);
+
+    hf_ranges_add_all(&cursor->ready, &log->live);
+    HF_SHELVES_EACH (shelf, &cursor->shelves) resume_shelf(cursor, shelf->tag, &shelf->offsets);
+    cursor->reached = hf_min(cursor->bound, log->end);
+    hf_ranges_add_within(&cursor->repeats, &cursor->ready, (hf_range){0, cursor->reached});
+    hf_ranges_add_all(&cursor->repeats, &cursor->waiting);
+    cursor->graced_from = log->end;
+    hf_cursor_recount(cursor);
 }
 
 void hf_cursor_free(hf_cursor *cursor) {
-    hf_ranges_clear(&cursor->ready);
-    hf_ranges_clear(&cursor->settling);
-    hf_list_remove(&cursor->unrecorded);
-}
-
-/* The next message to go out for the first time. */
-static uint64_t first_fresh(const hf_cursor *cursor) {
-    hf_range fresh = hf_ranges_next(&cursor->ready, cursor->delivered_end);
-    return fresh.first < fresh.end ? fresh.first : cursor->log->end;
-}
-
-/* One record at a time, so that the one applied is always the last decided. */
-static bool bound_should_move(const hf_cursor *cursor) {
-    if (cursor->bound_pending) return false;
-    if (cursor->bound_step == 0) return cursor->bound > cursor->delivered_end;
-    return cursor->bound <= first_fresh(cursor) + cursor->bound_step / 2;
-}
-
-static void mind_bound(hf_queue *queue) {
-    if (bound_should_move(&queue->cursor))
-        hf_list_push(&queue->broker->unrecorded, &queue->cursor.unrecorded);
-}
-
-void hf_cursor_set_consuming(hf_queue *queue, bool consuming) {
-    hf_cursor *cursor = &queue->cursor;
-    cursor->bound_step = consuming ? (uint32_t)hf_max(cursor->bound_step, BOUND_STEP_MIN) : 0;
-    mind_bound(queue);
-}
-
-bool hf_cursor_may_deliver(hf_queue *queue, uint64_t offset) {
-    hf_cursor *cursor = &queue->cursor;
-    if (offset < cursor->usable_bound) return true;
-    if (!cursor->bound_stalled && cursor->bound_step > 0 && cursor->usable_bound > 0) {
-        cursor->bound_step =
-            (uint32_t)hf_min((uint64_t)cursor->bound_step * BOUND_STEP_GROWTH, BOUND_STEP_MAX);
+    hf_lines_reset(cursor);
+    hf_ranges *sets[] = {&cursor->revived, &cursor->ready,   &cursor->out,      &cursor->waiting,
+                         &cursor->repeats, &cursor->overdue, &cursor->uncounted};
+    for (size_t i = 0; i < HF_COUNT(sets); i++) hf_ranges_clear(sets[i]);
+    for (size_t i = 0; i < HF_DEATH_REASON_COUNT; i++) {
+        hf_ranges_clear(&cursor->moving[i]);
+        hf_ranges_clear(&cursor->stuck[i]);
     }
-    cursor->bound_stalled = true;
-    hf_cursor_set_consuming(queue, true);
-    hf_cursor_record(queue);
-    return false;
+    hf_shelves_clear(&cursor->shelves);
+    hf_shelves_clear(&cursor->failures);
+    hf_shelves_clear(&cursor->staged);
+    hf_list_remove(&cursor->unrecorded);
+    hf_store_remove_log(cursor->queue->broker->store, cursor->log);
+    free(cursor);
 }
 
-void hf_cursor_delivered(hf_queue *queue, hf_range offsets) {
-    if (offsets.first == offsets.end) return;
-    hf_cursor *cursor = &queue->cursor;
+hf_range hf_cursor_next_pending(const hf_cursor *cursor, uint64_t from) {
+    hf_range ready = hf_ranges_next(&cursor->ready, from);
+    hf_range waiting = hf_ranges_next(&cursor->waiting, from);
+    if (hf_range_empty(waiting)) return ready;
+    return hf_range_empty(ready) || waiting.first < ready.first ? waiting : ready;
+}
+
+void hf_cursor_give_back(hf_cursor *cursor, hf_range offsets) {
+    hf_queue *queue = cursor->queue;
+    hf_ranges_add(&cursor->ready, offsets);
+    hf_ranges_add(&cursor->repeats, offsets);
+    if (queue->counts_bytes) hf_ranges_add(&cursor->uncounted, offsets);
+    if (cursor->lines != NULL) hf_lines_note_ready(cursor->lines, offsets);
+    cursor->mortal_from = hf_min(cursor->mortal_from, offsets.first);
+    cursor->overdue_changed = cursor->overdue.size > 0;
+    queue->untended |= queue->sheds || cursor->overdue_changed;
+    hf_queue_activate(queue);
+}
+
+void hf_cursor_take(hf_cursor *cursor, hf_range offsets, uint64_t bytes) {
     hf_ranges_remove(&cursor->ready, offsets);
-    cursor->delivered_end = hf_max(cursor->delivered_end, offsets.end);
-    queue->broker->stats.delivered += offsets.end - offsets.first;
-    mind_bound(queue);
+    cursor->ready_bytes -= bytes;
+    if (cursor->lines != NULL) hf_lines_note_taken(cursor->lines, offsets);
 }
 
-static void start_bound_record(hf_queue *queue, uint64_t bound) {
-    hf_buf *record = hf_record_start(queue->broker);
-    hf_buf_add_u64(record, queue->id);
-    hf_buf_add_u64(record, bound);
+void hf_cursor_recount(hf_cursor *cursor) {
+    cursor->ready_bytes = cursor->counting_end = 0;
+    hf_ranges_clear(&cursor->uncounted);
+    if (cursor->queue->counts_bytes) hf_ranges_add_all(&cursor->uncounted, &cursor->ready);
 }
 
-static void add_offsets(hf_buf *record, hf_range offsets) {
-    hf_buf_add_u64(record, offsets.first);
-    hf_buf_add_u64(record, offsets.end);
+static void remove_from(hf_ranges *set, const hf_ranges *offsets) {
+    if (set->size > 0) hf_ranges_remove_all(set, offsets);
 }
 
-void hf_cursor_record(hf_queue *queue) {
-    hf_broker *broker = queue->broker;
-    hf_cursor *cursor = &queue->cursor;
-    hf_list_remove(&cursor->unrecorded);
-    if (queue->deletion != 0) return;
-    if (cursor->settling.size > 0) {
-        hf_buf *record = hf_record_start(broker);
-        hf_buf_add_u64(record, queue->id);
-        HF_RANGES_EACH (offsets, &cursor->settling) add_offsets(record, offsets);
-        hf_record_propose(broker, HF_RECORD_SETTLE);
-        hf_ranges_clear(&cursor->settling);
+void hf_cursor_forget(hf_cursor *cursor, const hf_ranges *offsets) {
+    remove_from(&cursor->waiting, offsets);
+    remove_from(&cursor->repeats, offsets);
+    remove_from(&cursor->overdue, offsets);
+    hf_shelves_remove(&cursor->failures, offsets);
+    if (cursor->lines != NULL) hf_lines_release(cursor->lines, offsets);
+    /* Its successors may have been held back. */
+    if (cursor->lines != NULL || cursor->queue->rules.single_active)
+        hf_queue_activate(cursor->queue);
+}
+
+hf_status hf_cursor_search(hf_cursor *cursor, hf_time_search *search) {
+    const hf_ranges *live = &cursor->log->live;
+    while (search->low < search->high) {
+        uint64_t middle = search->low + (search->high - search->low) / 2;
+        hf_range run = hf_ranges_next(live, middle);
+        const hf_location *at = NULL;
+        if (!hf_range_empty(run) && run.first < search->high) {
+            hf_status status = hf_cursor_read(cursor, run.first, live, &at, NULL);
+            if (status != HF_DONE) return status;
+        }
+        if (at != NULL && at->time_ms < search->time_ms) {
+            search->low = run.first + 1;
+        } else {
+            search->high = middle;
+        }
     }
-    if (bound_should_move(cursor)) {
-        uint64_t bound = cursor->bound_step == 0 ? cursor->delivered_end
-                                                 : first_fresh(cursor) + cursor->bound_step;
-        start_bound_record(queue, bound);
-        hf_record_propose(broker, HF_RECORD_DELIVERY_BOUND);
-        cursor->usable_bound = hf_min(cursor->usable_bound, bound);
-        cursor->bound_pending = true;
+    return HF_DONE;
+}
+
+hf_census hf_queue_census(const hf_queue *queue) {
+    hf_census census = {0};
+    HF_CURSORS_EACH (cursor, queue) {
+        census.ready += cursor->ready.size;
+        census.out += cursor->out.size;
+        census.waiting += cursor->waiting.size;
+        for (size_t i = 0; i < HF_DEATH_REASON_COUNT; i++) {
+            census.moving += cursor->moving[i].size;
+            census.stuck += cursor->stuck[i].size;
+        }
     }
+    return census;
 }
 
-void hf_cursors_record(hf_broker *broker) {
-    HF_LIST_EACH (link, &broker->unrecorded)
-        hf_cursor_record(HF_CONTAINER(link, hf_queue, cursor.unrecorded));
-    broker->record_by_ms = HF_NEVER;
-}
-
-hf_ticket hf_broker_barrier(hf_broker *broker) {
-    hf_cursors_record(broker);
-    return hf_store_last_index(broker->store);
-}
-
-static hf_range offsets_of(hf_held held) {
-    return (hf_range){held.offset, held.offset + held.count};
-}
-
-/* Does all but the recording. Returns the queue when there is something to record. */
-static hf_queue *decide_outcome(hf_broker *broker, hf_held held, hf_outcome outcome) {
-    hf_queue *queue = hf_queue_by_id(broker, held.queue_id);
-    if (queue == NULL || queue->deletion != 0) return NULL;
-    if (outcome == HF_REQUEUE) {
-        hf_ranges_add(&queue->cursor.ready, offsets_of(held));
-        hf_queue_activate(queue);
-        return NULL;
+hf_amount hf_queue_ready(const hf_queue *queue) {
+    hf_amount ready = {0};
+    HF_CURSORS_EACH (cursor, queue) {
+        ready.count += cursor->ready.size;
+        ready.bytes += queue->counts_bytes ? cursor->ready_bytes : 0;
     }
-    *(outcome == HF_ACCEPT ? &broker->stats.accepted : &broker->stats.dropped[HF_DROP_REJECTED]) +=
-        held.count;
-    return queue;
-}
-
-void hf_settle(hf_broker *broker, hf_held held, hf_outcome outcome) {
-    hf_queue *queue = decide_outcome(broker, held, outcome);
-    if (queue == NULL) return;
-    hf_ranges_add(&queue->cursor.settling, offsets_of(held));
-    hf_list_push(&broker->unrecorded, &queue->cursor.unrecorded);
-}
-
-void hf_cursor_settle_now(hf_broker *broker, hf_held held, hf_outcome outcome) {
-    if (decide_outcome(broker, held, outcome) == NULL) return;
-    hf_buf *record = hf_record_start(broker);
-    hf_buf_add_u64(record, held.queue_id);
-    add_offsets(record, offsets_of(held));
-    hf_record_propose(broker, HF_RECORD_SETTLE);
-}
-
-void hf_cursor_save(hf_queue *queue, hf_buf *records) {
-    if (queue->cursor.bound == 0) return;
-    start_bound_record(queue, queue->cursor.bound);
-    hf_record_save(queue->broker, HF_RECORD_DELIVERY_BOUND, records);
-}
-
-bool hf_apply_settle(hf_broker *broker, hf_span payload) {
-    hf_reader reader = hf_reader_of(payload);
-    hf_queue *queue = hf_queue_by_id(broker, hf_read_u64(&reader));
-    while (queue != NULL && reader.left > 0) {
-        uint64_t first = hf_read_u64(&reader);
-        hf_store_release(broker->store, queue->cursor.log, (hf_range){first, hf_read_u64(&reader)});
-    }
-    return queue != NULL && !reader.failed;
-}
-
-bool hf_apply_delivery_bound(hf_broker *broker, hf_span payload) {
-    hf_reader reader = hf_reader_of(payload);
-    hf_queue *queue = hf_queue_by_id(broker, hf_read_u64(&reader));
-    if (queue == NULL) return false;
-    hf_cursor *cursor = &queue->cursor;
-    cursor->usable_bound = cursor->bound = hf_read_u64(&reader);
-    cursor->bound_pending = cursor->bound_stalled = false;
-    if (broker->serving) {
-        mind_bound(queue);
-        hf_queue_activate(queue);
-    }
-    return hf_reader_finished(&reader);
+    return ready;
 }

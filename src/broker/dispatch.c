@@ -1,147 +1,152 @@
 #include "broker/dispatch.h"
 
+#include "broker/bound.h"
+#include "broker/consumers.h"
 #include "broker/cursor.h"
+#include "broker/fate.h"
+#include "broker/lines.h"
+#include "broker/shedding.h"
+#include "broker/shelving.h"
 #include "broker/waiting.h"
 
-/* For each queue and turn, so that one deep queue does not hold up the loop. */
 enum {
-    DELIVERIES_MAX = 8192
+    URGENT_PER_NORMAL = 2
 };
 
-static hf_consumer *consumer_of(const hf_link *link) {
-    return HF_CONTAINER(link, hf_consumer, link);
+/* Ready messages that are next in line. */
+typedef struct {
+    hf_cursor *cursor;
+    hf_range offsets;
+} choice;
+
+/* A quorum queue's two priorities take turns, so that the lower one does not starve. */
+static bool takes_turns(const hf_queue *queue) {
+    return queue->cursors.count == 2 && queue->rules.subject == HF_ON_QUORUM &&
+           queue->rules.priority_max == 0 && queue->key_tag == 0 &&
+           queue->cursors.items[0]->ready.size > 0 && queue->cursors.items[1]->ready.size > 0;
 }
 
-/* Puts it last among those of its priority. */
-static void line_up(hf_queue *queue, hf_consumer *consumer) {
-    hf_list_remove(&consumer->link);
-    hf_link *before = queue->awake.last;
-    if (before != NULL && consumer_of(queue->awake.first)->priority < consumer->priority)
-        before = NULL;
-    while (before != NULL && consumer_of(before)->priority < consumer->priority)
-        before = before->previous;
-    hf_list_insert(&queue->awake, before, &consumer->link);
-}
-
-hf_status hf_consumer_attach(hf_consumer *consumer, hf_queue *queue) {
-    if (queue->has_exclusive_consumer || (consumer->exclusive && queue->consumer_count > 0)) {
-        return HF_IN_USE;
+/* HF_DONE, HF_EMPTY, HF_AGAIN or HF_UNREADABLE. */
+static hf_status choose(hf_queue *queue, choice *next) {
+    bool in_turns = takes_turns(queue);
+    size_t first = in_turns && queue->urgent_streak >= URGENT_PER_NORMAL;
+    for (size_t i = first; i < queue->cursors.count; i++) {
+        hf_cursor *cursor = queue->cursors.items[i];
+        hf_range run = hf_ranges_next(&cursor->ready, 0);
+        hf_status status = hf_range_empty(run)   ? HF_EMPTY
+                           : queue->key_tag != 0 ? hf_lines_next(cursor, &run)
+                                                 : HF_DONE;
+        bool holds_back = queue->rules.single_active && cursor->waiting.size > 0;
+        if (status == HF_EMPTY && !holds_back) continue;
+        if (status != HF_DONE) return status;
+        if (holds_back) run.end = hf_min(run.end, hf_ranges_next(&cursor->waiting, 0).first);
+        if (in_turns) run.end = hf_min(run.end, run.first + 1);
+        *next = (choice){cursor, run};
+        return hf_range_empty(run) ? HF_EMPTY : HF_DONE;
     }
-    queue->has_exclusive_consumer = consumer->exclusive;
-    queue->consumer_count++;
-    consumer->queue = queue;
-    line_up(queue, consumer);
-    hf_cursor_set_consuming(queue, true);
-    hf_queue_activate(queue);
+    return HF_EMPTY;
+}
+
+/* HF_DONE, HF_EMPTY when it has expired, HF_UNREADABLE or HF_AGAIN. */
+static hf_status prepare(hf_cursor *cursor, uint64_t offset, bool graced, hf_delivery *delivery) {
+    if (!hf_bound_allows(cursor, offset)) {
+        hf_bound_extend(cursor, offset);
+        hf_broker_barrier(cursor->queue->broker);
+        return HF_AGAIN;
+    }
+    const hf_location *at = NULL;
+    hf_status status = hf_cursor_read(cursor, offset, &cursor->ready, &at, &delivery->message);
+    if (status != HF_DONE) return status;
+    if (!graced && hf_shedding_has_expired(cursor, offset, at, &delivery->message)) return HF_EMPTY;
+    delivery->log_id = cursor->log->id;
+    delivery->offset = offset;
+    delivery->redelivered = hf_ranges_has(&cursor->repeats, offset);
+    delivery->failure_count =
+        delivery->redelivered ? (uint32_t)hf_shelves_value(&cursor->failures, offset) : 0;
     return HF_DONE;
 }
 
-static void leave(hf_queue *queue, hf_consumer *consumer) {
-    hf_list_remove(&consumer->link);
-    consumer->queue = NULL;
-    queue->has_exclusive_consumer = false;
-    if (--queue->consumer_count == 0) hf_cursor_set_consuming(queue, false);
+static void expire(hf_cursor *cursor, uint64_t offset, const hf_message *message) {
+    hf_cursor_take(cursor, hf_range_at(offset), message->body.size);
+    hf_fate_die(cursor, hf_range_at(offset), HF_DEATH_EXPIRED);
 }
 
-hf_ticket hf_consumer_detach(hf_consumer *consumer) {
-    hf_queue *queue = consumer->queue;
-    hf_list_remove(&consumer->link);
-    if (queue == NULL) return 0;
-    leave(queue, consumer);
-    hf_removal removal = {0};
-    if (queue->spec.auto_delete && !queue->broker->stopping)
-        hf_queue_delete(queue, true, false, &removal);
-    return removal.ticket;
+static void note_delivered(hf_cursor *cursor, hf_range offsets, uint64_t bytes) {
+    if (hf_range_empty(offsets)) return;
+    hf_queue *queue = cursor->queue;
+    hf_cursor_take(cursor, offsets, bytes);
+    hf_ranges_add(&cursor->out, offsets);
+    hf_bound_note_delivered(cursor, offsets.end);
+    queue->broker->stats.delivered += offsets.end - offsets.first;
+    queue->urgent_streak =
+        hf_cursor_priority(cursor) == 0 ? 0 : hf_min(queue->urgent_streak + 1, URGENT_PER_NORMAL);
 }
 
-void hf_consumer_wake(hf_consumer *consumer) {
-    hf_queue *queue = consumer->queue;
-    if (queue == NULL || consumer->link.list != &queue->asleep) return;
-    line_up(queue, consumer);
-    if (queue->cursor.ready.size > 0) hf_queue_activate(queue);
-}
-
-static void end_consumers(hf_queue *queue, hf_list *consumers, hf_status why) {
-    HF_LIST_EACH (link, consumers) {
-        leave(queue, consumer_of(link));
-        consumer_of(link)->end = why;
-        hf_list_push(&queue->broker->ended, link);
-    }
-}
-
-void hf_dispatch_end(hf_queue *queue, hf_status why) {
-    end_consumers(queue, &queue->awake, why);
-    end_consumers(queue, &queue->asleep, why);
-    hf_waiters_release(queue->broker, &queue->getters);
-    hf_list_remove(&queue->active);
-}
-
-void hf_consumers_tell(hf_broker *broker) {
-    for (hf_link *link; (link = hf_list_pop(&broker->ended)) != NULL;) {
-        consumer_of(link)->ended(consumer_of(link), consumer_of(link)->end);
-    }
-}
-
-/* HF_DONE, HF_UNREADABLE, or HF_AGAIN when the queue will be activated for it. */
-static hf_status prepare(hf_queue *queue, uint64_t offset, hf_delivery *delivery) {
-    hf_cursor *cursor = &queue->cursor;
-    if (!hf_cursor_may_deliver(queue, offset)) return HF_AGAIN;
-    delivery->queue_id = queue->id;
-    delivery->offset = offset;
-    delivery->redelivered = offset < cursor->delivered_end;
-    hf_read_result result = hf_store_read(queue->broker->store, cursor->log, offset, &cursor->ready,
-                                          &delivery->message);
-    return result == HF_READ_DONE ? HF_DONE : result == HF_READ_PENDING ? HF_AGAIN : HF_UNREADABLE;
-}
-
-static bool hand_out(hf_queue *queue, const hf_delivery *delivery) {
-    HF_LIST_EACH (link, &queue->awake) {
-        hf_consumer *consumer = consumer_of(link);
-        if (consumer->offer(consumer, delivery)) {
-            if (link->next != NULL) line_up(queue, consumer);
-            return true;
-        }
-        hf_list_remove(link);
-        hf_list_push(&queue->asleep, link);
-    }
-    return false;
-}
-
-static void serve(hf_queue *queue) {
-    hf_waiters_release(queue->broker, &queue->getters);
+/* The sets change once for the whole run, so what is settled meanwhile has to wait for that. */
+static hf_status offer_run(choice next, size_t *left) {
+    hf_cursor *cursor = next.cursor;
+    hf_broker *broker = cursor->queue->broker;
+    hf_range sent = {next.offsets.first, next.offsets.first};
+    uint64_t bytes = 0;
+    hf_delivery delivery;
     hf_status status = HF_DONE;
-    for (size_t left = DELIVERIES_MAX; status == HF_DONE && queue->awake.first != NULL;) {
-        hf_range run = hf_ranges_next(&queue->cursor.ready, 0);
-        if (run.first == run.end) return;
+    broker->offering = true;
+    for (; sent.end<next.offsets.end && * left> 0; sent.end++) {
+        --*left;
+        status = prepare(cursor, sent.end, sent.end >= cursor->graced_from, &delivery);
+        if (status != HF_DONE || !hf_consumers_offer(cursor->queue, &delivery)) break;
+        bytes += delivery.message.body.size;
+    }
+    broker->offering = false;
+    note_delivered(cursor, sent, bytes);
+    HF_RANGES_EACH (run, &broker->taken_unacknowledged) {
+        hf_settle(broker, (hf_held){cursor->log->id, run.first, run.end - run.first}, HF_ACCEPT);
+    }
+    hf_ranges_clear(&broker->taken_unacknowledged);
+    if (status != HF_EMPTY) return status;
+    expire(cursor, sent.end, &delivery.message);
+    return HF_DONE;
+}
+
+hf_status hf_dispatch(hf_queue *queue) {
+    if (queue->handing_over) hf_consumers_elect(queue);
+    hf_status status = HF_DONE;
+    for (size_t left = HF_TURN_BUDGET; status == HF_DONE && queue->awake.first != NULL;) {
         if (left == 0) {
             hf_queue_activate(queue);
-            return;
+            return HF_AGAIN;
         }
-        hf_range sent = {run.first, run.first};
-        for (hf_delivery delivery; sent.end < run.end && left > 0; sent.end++, left--) {
-            status = prepare(queue, sent.end, &delivery);
-            if (status != HF_DONE || !hand_out(queue, &delivery)) break;
-        }
-        hf_cursor_delivered(queue, sent);
+        choice next;
+        status = choose(queue, &next);
+        if (status == HF_DONE) status = offer_run(next, &left);
     }
-    if (status == HF_UNREADABLE) hf_dispatch_end(queue, status);
+    return status == HF_EMPTY ? HF_DONE : status;
 }
 
-void hf_dispatch(hf_broker *broker) {
-    const hf_link *last = broker->active.last;
-    for (bool more = last != NULL; more;) {
-        hf_link *link = hf_list_pop(&broker->active);
-        more = link != last;
-        hf_queue *queue = HF_CONTAINER(link, hf_queue, active);
-        if (queue->deletion == 0 && !broker->stopping) serve(queue);
-    }
+/* HF_EMPTY with `*again` set when it has found one that expired. */
+static hf_status take_next(hf_queue *queue, hf_delivery *delivery, bool *again) {
+    choice next;
+    hf_status status = choose(queue, &next);
+    if (status != HF_DONE) return status;
+    uint64_t offset = next.offsets.first;
+    status = prepare(next.cursor, offset, false, delivery);
+    if (status == HF_DONE)
+        note_delivered(next.cursor, hf_range_at(offset), delivery->message.body.size);
+    if (status == HF_EMPTY) expire(next.cursor, offset, &delivery->message);
+    *again = status == HF_EMPTY;
+    return status;
 }
 
 hf_status hf_queue_get(hf_queue *queue, hf_waiter *waiter, hf_delivery *delivery) {
-    hf_range run = hf_ranges_next(&queue->cursor.ready, 0);
-    if (run.first == run.end || queue->deletion != 0) return HF_EMPTY;
-    hf_status status = queue->broker->stopping ? HF_AGAIN : prepare(queue, run.first, delivery);
-    if (status == HF_AGAIN) hf_waiter_arm(&queue->getters, waiter);
-    if (status == HF_DONE) hf_cursor_delivered(queue, (hf_range){run.first, run.first + 1});
-    return status;
+    hf_broker *broker = queue->broker;
+    if (hf_queue_going(queue)) return HF_EMPTY;
+    if (queue->unreadable_until_ms > broker->now_ms) return HF_UNREADABLE;
+    hf_queue_touch(queue);
+    bool expired = false;
+    hf_status status = broker->stopping ? HF_AGAIN : hf_shedding_count_bytes(queue);
+    if (status == HF_DONE) status = take_next(queue, delivery, &expired);
+    if (expired) hf_queue_unsettle(queue);
+    if (status != HF_AGAIN && !expired) return status;
+    hf_waiter_arm(&queue->waiters, waiter);
+    return HF_AGAIN;
 }

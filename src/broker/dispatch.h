@@ -1,11 +1,8 @@
-/* dispatch.h: offers ready messages to consumers: round robin among the highest priority that has
- * room. */
+/* dispatch.h: chooses a queue's next messages, and offers them to its consumers. */
 #pragma once
 
 #include "broker/state.h"
 
-/* Serves each active queue once, a bounded amount. */
-void hf_dispatch(hf_broker *broker);
-/* Detaches the consumers, to be told by hf_consumers_tell, and releases the getters. */
-void hf_dispatch_end(hf_queue *queue, hf_status why);
-void hf_consumers_tell(hf_broker *broker);
+/* Delivers a bounded number: HF_DONE, HF_UNREADABLE, or HF_AGAIN when the queue will get another
+ * turn. Its bytes must be counted. */
+hf_status hf_dispatch(hf_queue *queue);

@@ -2,15 +2,19 @@
  * So a record whose name is taken, or whose ends are gone, applies as nothing. */
 #include "broker/exchange.h"
 
+#include "broker/policy.h"
+#include "broker/queue.h"
+
 static void start_create_record(hf_broker *broker, uint64_t id, const hf_vhost *vhost,
                                 const hf_exchange_spec *spec) {
     hf_buf *record = hf_record_start(broker);
     hf_buf_add_u64(record, id);
     hf_buf_add_u64(record, vhost->id);
     hf_buf_add_u8(record, (uint8_t)spec->type);
-    hf_buf_add_u8(record, (uint8_t)(spec->durable * HF_FLAG_DURABLE |
-                                    spec->auto_delete * HF_FLAG_AUTO_DELETE |
-                                    spec->internal * HF_FLAG_INTERNAL));
+    hf_buf_add_u8(record,
+                  (uint8_t)(spec->durable * HF_FLAG_DURABLE |
+                            spec->auto_delete * HF_FLAG_AUTO_DELETE |
+                            spec->internal * HF_FLAG_INTERNAL | spec->delayed * HF_FLAG_DELAYED));
     hf_buf_add_str8(record, spec->name);
     hf_buf_add(record, spec->arguments);
 }
@@ -29,20 +33,26 @@ static hf_exchange *read_exchange(hf_broker *broker, hf_span payload) {
     spec->durable = flags & HF_FLAG_DURABLE;
     spec->auto_delete = flags & HF_FLAG_AUTO_DELETE;
     spec->internal = flags & HF_FLAG_INTERNAL;
+    spec->delayed = flags & HF_FLAG_DELAYED;
     spec->name = hf_read_str8(&reader);
     spec->arguments = hf_read_rest(&reader);
-    hf_attribute alternate;
-    exchange->has_alternate =
-        hf_attributes_find(spec->arguments, "alternate-exchange", &alternate) &&
-        alternate.kind == HF_KIND_TEXT;
-    exchange->alternate = alternate.value;
     if (!reader.failed && exchange->vhost != NULL && spec->type < HF_EXCHANGE_TYPE_COUNT)
         return exchange;
     free(exchange);
     return NULL;
 }
 
+void hf_exchange_reconsider(hf_exchange *exchange) {
+    hf_span name = exchange->spec.name;
+    hf_policy_choice policy = name.size == 0
+                                  ? (hf_policy_choice){0}
+                                  : hf_policy_choose(exchange->vhost, HF_ON_EXCHANGE, name);
+    exchange->rules = hf_rules_resolve(HF_ON_EXCHANGE, exchange->spec.arguments, policy.definition);
+}
+
 static void add_exchange(hf_exchange *exchange) {
+    hf_exchange_reconsider(exchange);
+    exchange->broker->topology_version++;
     hf_map_add(&exchange->vhost->exchanges, &exchange->by_name, exchange->spec.name);
     hf_map_add(&exchange->broker->exchanges, &exchange->by_id, hf_key_of(&exchange->id));
 }
@@ -75,6 +85,9 @@ bool hf_apply_exchange_create(hf_broker *broker, hf_span payload) {
                  hf_exchange_by_id(broker, exchange->id) == NULL;
     if (valid && hf_exchange_by_name(exchange->vhost, exchange->spec.name) == NULL) {
         add_exchange(exchange);
+        if (!exchange->spec.delayed) return true;
+        exchange->holder = hf_queue_open_holder(exchange);
+        valid = exchange->holder != NULL;
     } else {
         free(exchange);
     }
@@ -132,6 +145,9 @@ static void remove_exchange(hf_broker *broker, hf_exchange *exchange) {
         remove_binding(broker, HF_CONTAINER(link, hf_binding, outbound));
     remove_inbound(broker, &exchange->inbound);
     hf_list_remove(&exchange->unbound);
+    /* Records that name the holder may still be on their way, so it goes by one of its own. */
+    if (exchange->holder != NULL && broker->serving)
+        hf_list_push(&broker->orphans, &exchange->holder->owned);
     hf_map_remove(&exchange->vhost->exchanges, &exchange->by_name);
     hf_map_remove(&broker->exchanges, &exchange->by_id);
     free(exchange);
@@ -197,6 +213,7 @@ bool hf_apply_bind(hf_broker *broker, hf_span payload) {
     hf_exchange *source = binding->source = hf_exchange_by_id(broker, hf_read_u64(&reader));
     uint64_t destination = hf_read_u64(&reader);
     binding->queue = hf_queue_by_id(broker, destination);
+    if (binding->queue != NULL && binding->queue->is_holder) binding->queue = NULL;
     binding->exchange = hf_exchange_by_id(broker, destination);
     binding->pattern.key = hf_read_str8(&reader);
     binding->pattern.arguments = hf_read_rest(&reader);
@@ -207,6 +224,7 @@ bool hf_apply_bind(hf_broker *broker, hf_span payload) {
     }
     hf_map_add(&broker->bindings, &binding->entry, record);
     hf_matcher_add(&source->matcher, &binding->pattern);
+    broker->topology_version++;
     hf_list_push(&source->outbound, &binding->outbound);
     hf_list_push(binding->queue != NULL ? &binding->queue->inbound : &binding->exchange->inbound,
                  &binding->inbound);

@@ -50,3 +50,5 @@ void hf_notes_write(const hf_notes *notes, hf_buf *out);
 bool hf_deaths_next(hf_reader *deaths, hf_death *death);
 /* Replaces the contents of `out` with `deaths` after one more. */
 void hf_deaths_add(hf_span deaths, hf_death death, hf_buf *out);
+/* True when the message has died in `queue`, and no consumer has had a say since. */
+bool hf_deaths_cycle(hf_span deaths, hf_span queue);

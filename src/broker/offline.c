@@ -11,7 +11,7 @@ hf_store *hf_broker_store(const hf_broker *broker) {
 }
 
 bool hf_broker_adopt_log(hf_broker *broker, uint64_t log_id) {
-    uint64_t id = log_id >> 8;
+    uint64_t id = log_id >> HF_PRIORITY_BITS;
     char name[64];
     snprintf(name, sizeof name, "salvaged.%" PRIu64, id);
     for (unsigned n = 2; hf_queue_by_name(&broker->vhost, hf_span_of(name)) != NULL; n++) {
@@ -38,7 +38,7 @@ void hf_broker_restore_timers(const hf_message_log *log, uint64_t offset, const 
 
 void hf_broker_assume_delivered(hf_broker *broker) {
     HF_MAP_EACH (entry, &broker->queues) {
-        hf_cursor *cursor = &HF_CONTAINER(entry, hf_queue, by_id)->cursor;
-        cursor->bound = cursor->log->end;
+        hf_queue *queue = HF_CONTAINER(entry, hf_queue, by_id);
+        HF_CURSORS_EACH (cursor, queue) cursor->bound = cursor->log->end;
     }
 }

@@ -287,7 +287,7 @@ static int chosen(const sources *from, rule_id id) {
 }
 
 hf_subject hf_queue_type_of(hf_span arguments) {
-    return HF_ON_CLASSIC << chosen(&(sources){HF_ON_QUEUE, arguments, {0}}, QUEUE_TYPE);
+    return (unsigned)HF_ON_CLASSIC << chosen(&(sources){HF_ON_QUEUE, arguments, {0}}, QUEUE_TYPE);
 }
 
 static void resolve_retries(const sources *from, hf_rules *rules) {

@@ -18,7 +18,7 @@ hf_session *hf_session_open(hf_broker *broker, hf_span vhost) {
 }
 
 void hf_session_close(hf_session *session) {
-    hf_queues_delete_owned(&session->exclusive_queues);
+    hf_queues_dismiss_owned(&session->exclusive_queues);
     hf_map_remove(&session->broker->sessions, &session->entry);
     free(session);
 }

@@ -36,11 +36,12 @@ typedef struct {
     cli_heap heap;
 
     hf_store_options store;
+    hf_clock clock;
     hf_job recovery;
     hf_broker *broker;
-    hf_admin *admin;            /* NULL when its port is off, as are the next three. */
-    hf_listener *amqp_listener; /* Until `network` takes it. */
     hf_protocol *amqp;
+    hf_admin *admin;            /* NULL when its port is off, as are the next two. */
+    hf_listener *amqp_listener; /* Until `network` takes it. */
     hf_network *network;
 } server;
 
@@ -52,13 +53,16 @@ static void fill_random(void *data, size_t size) {
 
 static void recover(hf_job *job) {
     server *node = HF_CONTAINER(job, server, recovery);
-    node->broker = hf_broker_open(&node->store, node->error);
+    node->broker = hf_broker_open(&node->store, &node->clock, node->error);
 }
 
 static void recovered(hf_job *job) {
     server *node = HF_CONTAINER(job, server, recovery);
     if (node->broker != NULL) {
         node->phase = PREPARING;
+        /* Even with its port off: stored messages are in its encoding. */
+        const amqp_options options = {.product = node->settings->product, .random = fill_random};
+        node->amqp = amqp_create(node->broker, &options);
     } else {
         uv_stop(&node->loop);
     }
@@ -67,8 +71,6 @@ static void recovered(hf_job *job) {
 static void begin_serving(server *node) {
     node->phase = SERVING;
     if (node->amqp_listener != NULL) {
-        const amqp_options options = {.product = node->settings->product, .random = fill_random};
-        node->amqp = amqp_create(node->broker, &options);
         node->network = hf_network_start(&node->loop, node->amqp_listener, node->amqp);
         node->amqp_listener = NULL;
     }
@@ -225,8 +227,10 @@ static void take_down(server *node) {
 }
 
 bool cli_serve(const cli_settings *settings, hf_error *error) {
-    server node = {
-        .settings = settings, .error = error, .recovery = {.run = recover, .done = recovered}};
+    server node = {.settings = settings,
+                   .error = error,
+                   .clock = hf_system_clock(),
+                   .recovery = {.run = recover, .done = recovered}};
     start_loop(&node);
     if (open_folder(&node) && open_ports(&node)) {
         node.store.workers->submit(node.store.workers, HF_LANE_JOURNAL, &node.recovery);

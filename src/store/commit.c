@@ -13,7 +13,8 @@ static bool apply_message(hf_store *store, const hf_stored *stored) {
         hf_message_log *log = hf_logs_find(&store->logs, next.position.log);
         if (log == NULL) log = machine->adopt(machine, next.position.log);
         if (log == NULL || next.position.offset != log->end) return false;
-        machine->appended(machine, log, hf_logs_append(&store->logs, log, stored, next.label));
+        machine->appended(machine, log, hf_logs_append(&store->logs, log, stored, next.label),
+                          stored->message.notes);
     }
     return true;
 }

@@ -5,6 +5,7 @@
 
 typedef enum {
     HF_ENCODING_AMQP = 1,
+    HF_ENCODING_COUNT,
 } hf_encoding;
 
 typedef struct {

@@ -104,7 +104,7 @@ static inline bool hf_message_decode(hf_span payload, uint64_t *handle, hf_messa
     message->notes = hf_read_str32(&reader);
     message->envelope = hf_read_str32(&reader);
     message->body = hf_read_rest(&reader);
-    return !reader.failed;
+    return !reader.failed && message->encoding > 0 && message->encoding < HF_ENCODING_COUNT;
 }
 
 /* A MESSAGE with its APPEND. */

@@ -109,6 +109,10 @@ bool hf_store_stopped(const hf_store *store) {
     return store->stopping && !busy && (finished || hopeless || hf_store_failed(store));
 }
 
+hf_message_log *hf_store_find_log(hf_store *store, uint64_t id) {
+    return hf_logs_find(&store->logs, id);
+}
+
 hf_message_log *hf_store_open_log(hf_store *store, uint64_t id) {
     return hf_logs_open(&store->logs, id);
 }

@@ -18,7 +18,8 @@ struct hf_machine {
     /* Opens a log that it has made without a record of its own; NULL when there can be no such. */
     hf_message_log *(*adopt)(hf_machine *machine, uint64_t log_id);
     /* The offset `log->end - 1` has been committed. */
-    void (*appended)(hf_machine *machine, hf_message_log *log, const hf_location *location);
+    void (*appended)(hf_machine *machine, hf_message_log *log, const hf_location *location,
+                     hf_span notes);
     /* A read that was pending is worth trying again. */
     void (*readable)(hf_machine *machine, hf_message_log *log);
 };
@@ -40,8 +41,11 @@ const hf_error *hf_store_failure(const hf_store *store);
 void hf_store_stop(hf_store *store);
 bool hf_store_stopped(const hf_store *store);
 
-/* Finds the log, or makes it empty. For `apply`, as are the next two. */
+/* NULL when it is not open. */
+hf_message_log *hf_store_find_log(hf_store *store, uint64_t id);
+/* Finds the log, or makes it empty. */
 hf_message_log *hf_store_open_log(hf_store *store, uint64_t id);
+/* These two are for `apply`. */
 void hf_store_release(hf_store *store, hf_message_log *log, hf_range offsets);
 void hf_store_remove_log(hf_store *store, hf_message_log *log);
 

@@ -41,7 +41,7 @@ static bool place(hf_survey *survey, const hf_stored *stored, hf_placement place
     log->next = log->end = added.end;
     log->bytes_next = log->bytes_end += stored->message.body.size;
     hf_location location = hf_location_of(stored, placement.label, log->bytes_end);
-    store->machine->appended(store->machine, log, &location);
+    store->machine->appended(store->machine, log, &location, stored->message.notes);
     return follows;
 }
 

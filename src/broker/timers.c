@@ -1,0 +1,168 @@
+/* A row's first word is:  due u48 | action u2 | failures u14 */
+#include "broker/timers.h"
+
+#include "broker/cursor.h"
+#include "broker/heap.h"
+#include "broker/mover.h"
+#include "broker/time.h"
+#include "store/memtable.h"
+
+typedef enum {
+    EXPIRE,
+    END_BACK_OFF,
+    END_DELAY,
+} action;
+
+enum {
+    DUE_SHIFT = 16,
+    ACTION_SHIFT = 14,
+    FAILURES_MASK = (1 << ACTION_SHIFT) - 1,
+    RETRY_READ_MS = 1000,
+};
+
+static size_t batch_size(const hf_broker *broker) {
+    return hf_max(broker->row_budget / 16, 4);
+}
+
+static hf_key earlier(hf_key a, hf_key b) {
+    return hf_key_compare(a, b) < 0 ? a : b;
+}
+
+/* Forgets the timers after `last`, and the latest of the rest if they are too many. */
+static void cut_heap(hf_timers *timers, hf_key last, size_t count_max) {
+    hf_keys *heap = &timers->heap;
+    hf_keys_sort(heap->items, heap->count);
+    if (heap->count > count_max) last = earlier(last, heap->items[count_max - 1]);
+    while (heap->count > 0 && hf_key_compare(heap->items[heap->count - 1], last) > 0) heap->count--;
+    timers->cut = earlier(timers->cut, last);
+    timers->horizon = earlier(timers->horizon, last);
+}
+
+static void set(hf_cursor *cursor, uint64_t offset, uint64_t due_ms, action what,
+                uint64_t failure_count) {
+    hf_broker *broker = cursor->queue->broker;
+    hf_timers *timers = &broker->timers;
+    hf_key key = {hf_min(due_ms, HF_TIME_MAX) << DUE_SHIFT | (uint64_t)what << ACTION_SHIFT |
+                      (failure_count & FAILURES_MASK),
+                  cursor->log->id, offset};
+    hf_store_add_row(broker->store, HF_TABLE_TIMERS, key);
+    if (hf_key_compare(key, timers->lookup.job != NULL ? timers->cut : timers->horizon) > 0) return;
+    hf_heap_push(&timers->heap, key);
+    if (timers->heap.count > 4 * batch_size(broker)) {
+        cut_heap(timers, HF_KEY_MAX, 2 * batch_size(broker));
+    }
+}
+
+void hf_timers_note_message(hf_cursor *cursor, uint64_t offset, uint64_t time_ms, uint64_t label,
+                            hf_span notes) {
+    if (cursor->queue->is_holder) {
+        set(cursor, offset, label, END_DELAY, 0);
+    } else if (notes.size > 0 && !hf_queue_is_stream(cursor->queue)) {
+        uint64_t due_ms = hf_time_after(time_ms, hf_notes_read(notes).ttl_ms);
+        if (due_ms != HF_NEVER) set(cursor, offset, due_ms, EXPIRE, 0);
+    }
+}
+
+void hf_timers_note_back_off(hf_cursor *cursor, uint64_t offset, uint64_t failure_count,
+                             uint64_t due_ms) {
+    set(cursor, offset, due_ms, END_BACK_OFF, failure_count);
+}
+
+void hf_timers_restore(hf_cursor *cursor, uint64_t offset, const hf_stored *stored) {
+    for (hf_reader placements = hf_reader_of(stored->placements); placements.left > 0;) {
+        hf_placement next = hf_read_placement(&placements);
+        if (next.position.log != cursor->log->id) continue;
+        hf_timers_note_message(cursor, offset, stored->time_ms, next.label, stored->message.notes);
+    }
+    HF_SHELVES_EACH (shelf, &cursor->shelves) {
+        if (shelf->tag.kind == HF_SHELF_BACKING_OFF && hf_ranges_has(&shelf->offsets, offset)) {
+            hf_timers_note_back_off(cursor, offset, shelf->tag.value, 0);
+        }
+    }
+}
+
+static void take_rows(hf_lookup *lookup) {
+    hf_broker *broker = HF_CONTAINER(lookup, hf_broker, timers.lookup);
+    hf_timers *timers = &broker->timers;
+    hf_keys *rows = &lookup->rows;
+    if (lookup->failed) {
+        timers->retry_at_ms = broker->now_ms + RETRY_READ_MS;
+    } else {
+        for (size_t i = 0; i < rows->count; i++) HF_VEC_PUSH(timers->heap, rows->items[i]);
+        bool more = rows->count == lookup->count_max;
+        timers->horizon = earlier(timers->cut, more ? rows->items[rows->count - 1] : HF_KEY_MAX);
+    }
+    cut_heap(timers, timers->horizon, SIZE_MAX);
+    hf_lookup_free(lookup);
+}
+
+static bool runs_low(const hf_broker *broker) {
+    const hf_timers *timers = &broker->timers;
+    return timers->lookup.job == NULL && timers->heap.count < batch_size(broker) / 2 &&
+           hf_key_compare(timers->horizon, HF_KEY_MAX) < 0;
+}
+
+static void read_on(hf_broker *broker) {
+    hf_timers *timers = &broker->timers;
+    timers->cut = HF_KEY_MAX;
+    timers->lookup = (hf_lookup){
+        .table = HF_TABLE_TIMERS,
+        .from = {timers->horizon.first, timers->horizon.second, timers->horizon.third + 1},
+        .to = HF_KEY_MAX,
+        .count_max = batch_size(broker),
+        .done = take_rows,
+    };
+    if (hf_store_look_up(broker->store, &timers->lookup)) take_rows(&timers->lookup);
+}
+
+static action action_of(hf_key key) {
+    return (action)((key.first & UINT16_MAX) >> ACTION_SHIFT);
+}
+
+static void fire(hf_cursor *cursor, hf_key key) {
+    uint64_t offset = key.third;
+    if (action_of(key) == END_DELAY) {
+        if (hf_ranges_has(&cursor->ready, offset)) hf_mover_release(cursor, offset);
+    } else if (action_of(key) == EXPIRE) {
+        if (!hf_cursor_is_unsettled(cursor, offset) || hf_ranges_has(&cursor->revived, offset))
+            return;
+        hf_ranges_add(&cursor->overdue, hf_range_at(offset));
+        cursor->overdue_changed = true;
+        hf_queue_unsettle(cursor->queue);
+    } else if (hf_ranges_has(&cursor->waiting, offset) &&
+               ((hf_shelves_value(&cursor->failures, offset) ^ key.first) & FAILURES_MASK) == 0) {
+        hf_ranges_remove(&cursor->waiting, hf_range_at(offset));
+        hf_cursor_give_back(cursor, hf_range_at(offset));
+    }
+}
+
+/* HF_NEVER also while the next one waits for a read, or for the mover to catch up. */
+static uint64_t next_due(const hf_broker *broker) {
+    const hf_timers *timers = &broker->timers;
+    if (timers->heap.count == 0) return HF_NEVER;
+    hf_key next = timers->heap.items[0];
+    if (hf_key_compare(next, timers->horizon) > 0) return HF_NEVER;
+    const hf_cursor *holder =
+        action_of(next) == END_DELAY ? hf_cursor_find(broker, next.second) : NULL;
+    return holder != NULL && hf_mover_behind(holder->queue) ? HF_NEVER : next.first >> DUE_SHIFT;
+}
+
+void hf_timers_turn(hf_broker *broker) {
+    hf_timers *timers = &broker->timers;
+    if (runs_low(broker) && broker->now_ms >= timers->retry_at_ms) read_on(broker);
+    for (size_t left = HF_TURN_BUDGET; left > 0 && next_due(broker) <= broker->now_ms; left--) {
+        hf_key key = timers->heap.items[0];
+        hf_heap_pop(&timers->heap);
+        hf_cursor *cursor = hf_cursor_find(broker, key.second);
+        if (cursor != NULL) fire(cursor, key);
+    }
+}
+
+uint64_t hf_timers_next(const hf_broker *broker) {
+    return hf_min(next_due(broker), runs_low(broker) ? broker->timers.retry_at_ms : HF_NEVER);
+}
+
+void hf_timers_free(hf_timers *timers) {
+    hf_lookup_free(&timers->lookup);
+    free(timers->heap.items);
+}
