@@ -139,7 +139,8 @@ void hf_queue_resume(hf_queue *queue) {
     queue->used_ms = broker->now_ms;
     hf_queue_unsettle(queue);
     bool lost_exchange = queue->is_holder && hf_exchange_by_id(broker, queue->id) == NULL;
-    if (!queue->spec.durable || lost_exchange) hf_list_push(&broker->orphans, &queue->owned);
+    if (!queue->spec.durable || queue->spec.exclusive || lost_exchange)
+        hf_list_push(&broker->orphans, &queue->owned);
 }
 
 void hf_queues_save(hf_broker *broker, hf_buf *records) {
