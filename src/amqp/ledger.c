@@ -48,8 +48,8 @@ void amqp_ledger_add(amqp_ledger *ledger, uint64_t tag, amqp_consumer *consumer,
 
 void amqp_ledger_stamp(amqp_ledger *ledger, uint64_t now_ms) {
     amqp_run *runs = ledger->runs.items;
-    for (size_t i = ledger->runs.count; i-- > 0 && runs[i].held_since_ms == HF_NEVER;) {
-        runs[i].held_since_ms = now_ms;
+    for (size_t i = ledger->runs.count; i > 0 && runs[i - 1].held_since_ms == HF_NEVER; i--) {
+        runs[i - 1].held_since_ms = now_ms;
     }
 }
 
