@@ -1,6 +1,7 @@
 """The command line of scripts/bench."""
 
 import argparse
+import dataclasses
 import os
 import resource
 import shlex
@@ -13,7 +14,7 @@ import time
 from pathlib import Path
 
 from . import brokers, machine, report
-from .cases import CASES, EVERY_BROKER, Case
+from .cases import ALONE, CASES, EVERY_BROKER, HALF_OF_PLAIN, PLAIN_CASE, Case
 from .model import HOLDFAST, ROOT, BenchError, Settings
 
 QUICK_SCALE = 0.01
@@ -86,21 +87,41 @@ def prepare(settings: Settings, cases: list[Case], with_peer: bool, build: bool)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
-def measure(settings: Settings, outcome: report.Outcome, name: str) -> None:
-    """A new broker for each measurement, so that none inherits memory or pending disk work."""
-    began = time.monotonic()
+def measure(settings: Settings, outcome: report.Outcome, broker: brokers.Broker) -> None:
+    began, name = time.monotonic(), broker.name
+    try:
+        outcome.results[name] = outcome.case.procedure.measure(settings, broker)
+    except (BenchError, OSError, subprocess.CalledProcessError) as error:
+        outcome.errors[name] = str(error)
+        say("\n".join([f"FAILED: {error}", *broker.output().splitlines()[-LOG_LINES_SHOWN:]]))
+    rates = [f"{f['rate']:,.0f}/s, " for f in outcome.results.get(name, {}).values() if "rate" in f]
+    say(f"{outcome.case.name} on {name}: {''.join(rates)}took {time.monotonic() - began:.0f} s")
+
+
+def measure_on_new_broker(settings: Settings, outcome: report.Outcome, names: list[str]) -> None:
+    """Takes the first of `names`, and the next too if one RabbitMQ can serve both."""
+    name = names.pop(0)
     with tempfile.TemporaryDirectory(prefix=f"{name}-", dir=settings.scratch) as folder:
         broker = brokers.make_broker(name, Path(folder), settings)
         try:
-            outcome.results[name] = outcome.case.procedure.measure(settings, broker)
-        except (BenchError, OSError, subprocess.CalledProcessError) as error:
-            outcome.errors[name] = str(error)
-            say("\n".join([f"FAILED: {error}", *broker.output().splitlines()[-LOG_LINES_SHOWN:]]))
+            measure(settings, outcome, broker)
+            shared = outcome.case.procedure.shares_peer and name != HOLDFAST
+            if shared and names and name not in outcome.errors:
+                os.sync()
+                broker.name = broker.queue_type = names.pop(0)
+                measure(settings, outcome, broker)
         finally:
             broker.kill()
     os.sync()
-    rates = [f"{f['rate']:,.0f}/s, " for f in outcome.results.get(name, {}).values() if "rate" in f]
-    say(f"{outcome.case.name} on {name}: {''.join(rates)}took {time.monotonic() - began:.0f} s")
+
+
+def choose_cases(names: list[str]) -> list[Case]:
+    """With the plain case, on holdfast alone, if only a target asks for it."""
+    cases = [case for case in CASES if case.name in names or not names]
+    plain = next(case for case in CASES if case.name == PLAIN_CASE)
+    if plain not in cases and any(HALF_OF_PLAIN in case.targets for case in cases):
+        cases.insert(0, dataclasses.replace(plain, targets=[], brokers=ALONE))
+    return cases
 
 
 def main() -> int:
@@ -113,12 +134,14 @@ def main() -> int:
         scale=arguments.scale,
         generator_options=tuple(shlex.split(arguments.options)),
     )
-    cases = [case for case in CASES if case.name in arguments.cases or not arguments.cases]
+    cases = choose_cases(arguments.cases)
     outcomes = [report.Outcome(case) for case in cases]
-    plan = [(o, name) for o in outcomes for name in o.case.brokers if name in arguments.brokers]
-    if not plan:
+    for outcome in outcomes:
+        outcome.plain = next((o.results for o in outcomes if o.case.name == PLAIN_CASE), {})
+    plan = [(o, [name for name in o.case.brokers if name in arguments.brokers]) for o in outcomes]
+    if not any(names for _, names in plan):
         raise BenchError("none of these cases runs on these brokers")
-    with_peer = any(name != HOLDFAST for _, name in plan)
+    with_peer = any(name != HOLDFAST for _, names in plan for name in names)
     prepare(settings, cases, with_peer, build=arguments.binary is None)
 
     path = settings.scratch / time.strftime("results-%Y%m%d-%H%M%S.json")
@@ -128,9 +151,10 @@ def main() -> int:
         context["RabbitMQ"] = str(brokers.rabbitmq_version())
     if settings.scale != 1:
         context["Scale"] = f"{settings.scale:g} of the counts that the targets are set for"
-    for outcome, name in plan:
-        measure(settings, outcome, name)
-        report.save(path, context, outcomes)
+    for outcome, names in plan:
+        while names:
+            measure_on_new_broker(settings, outcome, names)
+            report.save(path, context, outcomes)
     print(report.markdown(context, outcomes))
     say(f"Every figure is in {path}")
     return int(any(outcome.errors for outcome in outcomes))

@@ -1,7 +1,9 @@
 """Starts and ends private brokers, which listen on loopback only."""
 
+import base64
 import contextlib
 import http.client
+import json
 import os
 import signal
 import socket
@@ -78,6 +80,11 @@ class Broker(ABC):
             time.sleep(0.01)
         self.pid = 0
 
+    def restart(self) -> float:
+        """kill -9, then as `start`."""
+        self.kill()
+        return self.start()
+
     def peak_mib(self) -> float:
         self._check_alive()
         return machine.proc_mib(f"/proc/{self.pid}/status", "VmHWM")
@@ -129,13 +136,24 @@ class Holdfast(Broker):
         self._await(self._ready)
         return pid
 
-    def _ready(self) -> bool:
+    def delayed_count(self, exchange: str) -> int:
+        status, body = self._get(f"/api/exchanges/%2F/{exchange}/delayed?limit=1")
+        if status != http.client.OK:
+            raise BenchError(f"listing the delayed messages gave status {status}")
+        return int(json.loads(body)["count"])
+
+    def _get(self, path: str) -> tuple[int, bytes]:
+        login = {"Authorization": f"Basic {base64.b64encode(b'guest:guest').decode()}"}
         with contextlib.closing(http.client.HTTPConnection(HOST, self._http_port, 5)) as connection:
-            try:
-                connection.request("GET", "/ready")
-                return connection.getresponse().status == http.client.OK
-            except (OSError, http.client.HTTPException):
-                return False
+            connection.request("GET", path, headers=login)
+            response = connection.getresponse()
+            return response.status, response.read()
+
+    def _ready(self) -> bool:
+        try:
+            return self._get("/ready")[0] == http.client.OK
+        except (OSError, http.client.HTTPException):
+            return False
 
 
 class RabbitMQ(Broker):

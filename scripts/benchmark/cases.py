@@ -2,7 +2,16 @@
 
 from dataclasses import dataclass
 
-from .model import HOLDFAST, PEERS
+from .lifecycle import (
+    DEDUPLICATED,
+    KEYED,
+    TIMERS,
+    KeysInFlight,
+    PendingDelays,
+    RememberedIds,
+    StuckKey,
+)
+from .model import HOLDFAST, PEERS, PLAIN
 from .procedures import Backlog, Connections, Flow, Idle, Procedure, Queues, Reclaim, SlowSyncFlow
 from .targets import Batches, Target, Times, TimesOrDisk, Under
 
@@ -12,6 +21,8 @@ NO_QUEUES = (HOLDFAST, "classic")
 ALONE = (HOLDFAST,)
 QUORUM = ("quorum",)
 SYNC_MS = 5
+PLAIN_CASE = "1k"
+HALF_OF_PLAIN = Times(0.5, (PLAIN,))
 
 
 @dataclass(frozen=True)
@@ -23,10 +34,15 @@ class Case:
     brokers: tuple[str, ...] = EVERY_BROKER
 
 
+def _small_and_soon_ready(first_step: str) -> list[Target]:
+    memory = [Under(128, "peak_mib", step) for step in (first_step, "restart")]
+    return [*memory, Under(2, "ready_s", "restart")]
+
+
 # The generator's defaults are 1 KiB, one queue, a window of 1,000 and a prefetch of 1,000.
 CASES = [
     Case("16b", "16 B, window 1,000", Flow("--size 16"), [Times(20)]),
-    Case("1k", "1 KiB, window 1,000", Flow(""), [Times(10)]),
+    Case(PLAIN_CASE, "1 KiB, window 1,000", Flow(""), [Times(10)]),
     Case("100-queues", "1 KiB over 100 queues", Flow("--queues 100"), [Times(10)]),
     Case("fanout", "1 KiB fan-out to 10 queues", Flow("--routing fanout --queues 10"), [Times(10)]),
     Case(
@@ -48,6 +64,44 @@ CASES = [
         "1 KiB at 10,000/s",
         Flow("--rate 10000"),
         [Times(3, QUORUM, "delivery_p99_ms")],
+    ),
+    Case(
+        "queue-ttl",
+        "1 KiB, with a TTL on the queue",
+        Flow("--queue-arg x-message-ttl=60000"),
+        [HALF_OF_PLAIN, Times(5)],
+    ),
+    Case(
+        "message-ttl",
+        "1 KiB, with a TTL on each message",
+        Flow("--expiration 60000"),
+        [HALF_OF_PLAIN, Times(5)],
+    ),
+    Case(
+        "priorities",
+        "1 KiB, priorities 0 to 5 at random",
+        # A quorum queue has its two levels unasked, and refuses the argument.
+        Flow("--priorities 6", classic_options="--queue-arg x-max-priority=5"),
+        [HALF_OF_PLAIN, Times(5)],
+    ),
+    Case("dedup", "1 KiB, each with a new id", Flow(DEDUPLICATED), [HALF_OF_PLAIN], ALONE),
+    Case(
+        "keys",
+        "1 KiB in order for each of 10,000 keys, to 4 consumers",
+        Flow(f"--keys 10000 --consumers 4 {KEYED}"),
+        [HALF_OF_PLAIN],
+        ALONE,
+    ),
+    Case("dead-reject", "1 KiB, rejected and dead-lettered", Flow("--via reject"), [Times(5)]),
+    Case(
+        "dead-ttl", "1 KiB, dead-lettered after 20 ms", Flow("--via expiry --delay 20"), [Times(5)]
+    ),
+    Case(
+        "timers",
+        "Delays of 1 ms to 2 s, at 10,000/s",
+        Flow(TIMERS),
+        [Under(10, "lateness_p99_ms")],
+        ALONE,
     ),
     Case(
         "slow-sync",
@@ -80,6 +134,34 @@ CASES = [
         "10 million x 1 KiB, drained with every thousandth left unacked",
         Reclaim(10_000_000, leave_every=1000),
         [Under(10, "disk_left_percent"), Under(64, "peak_mib")],
+        ALONE,
+    ),
+    Case(
+        "many-delays",
+        "10 million pending delays of 1 to 6 hours, kill -9",
+        PendingDelays(10_000_000),
+        [*_small_and_soon_ready("fill"), Under(10, "lateness_p99_ms", "restart")],
+        ALONE,
+    ),
+    Case(
+        "many-ids",
+        "10 million ids in the window, kill -9, a sample resent",
+        RememberedIds(10_000_000),
+        _small_and_soon_ready("fill"),
+        ALONE,
+    ),
+    Case(
+        "many-keys",
+        "A million keys in flight, kill -9",
+        KeysInFlight(1_000_000),
+        _small_and_soon_ready("hold"),
+        ALONE,
+    ),
+    Case(
+        "stuck-key",
+        "10,000 messages behind 5 million of a stuck key",
+        StuckKey(5_000_000, other_count=10_000),
+        [Under(128, "peak_mib")],
         ALONE,
     ),
     Case("idle", "No clients", Idle(), [Under(16, "peak_mib"), Under(0.2, "ready_s")], NO_QUEUES),

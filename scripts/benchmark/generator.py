@@ -11,7 +11,17 @@ from .model import HOST, BenchError, Figures, Settings
 # A peer may be silent for long while it recovers or flushes a backlog.
 STALL_S = 120
 HOLD_S = 3600
-FAULTS = ("lost", "duplicated", "reordered", "damaged", "unexpected", "nacked", "unconfirmed")
+FAULTS = (
+    "lost",
+    "duplicated",
+    "reordered",
+    "damaged",
+    "unexpected",
+    "nacked",
+    "early",
+    "overlapped",
+    "unconfirmed",
+)
 
 
 @contextlib.contextmanager
@@ -19,7 +29,9 @@ def _launch(settings: Settings, broker: Broker, options: str) -> Iterator[subpro
     command = [str(settings.binary), "bench", "--json", "--timeout", str(STALL_S)]
     command += ["--host", HOST, "--port", str(broker.amqp_port), "--broker-pid", str(broker.pid)]
     command += ["--queue-type", broker.queue_type, *options.split(), *settings.generator_options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
         try:
             yield process
         finally:
@@ -27,10 +39,11 @@ def _launch(settings: Settings, broker: Broker, options: str) -> Iterator[subpro
 
 
 def _read_report(process: subprocess.Popen[str]) -> Figures:
-    assert process.stdout is not None
+    assert process.stdout is not None and process.stderr is not None
     line = process.stdout.readline()
     if not line:
-        raise BenchError(f"holdfast bench exited with status {process.wait()} and no report")
+        complaint = process.stderr.read().strip()
+        raise BenchError(f"holdfast bench exited with status {process.wait()}: {complaint}")
     report = json.loads(line)
     if not report.pop("ok"):
         counts = [f"{name} {value}" for name, value in report.items() if value and name in FAULTS]
@@ -43,17 +56,19 @@ def run(settings: Settings, broker: Broker, options: str) -> Figures:
     """The generator's figures, and the broker's peak memory so far."""
     with _launch(settings, broker, options) as process:
         figures = _read_report(process)
-        if process.wait() != 0:
-            raise BenchError("holdfast bench failed after its report")
+        _, complaint = process.communicate()
+        if process.returncode != 0:
+            raise BenchError(f"after its report, {complaint.strip()}")
     return figures | {"peak_mib": broker.peak_mib()}
 
 
 @contextlib.contextmanager
 def held(settings: Settings, broker: Broker, options: str) -> Iterator[Figures]:
-    """As `run`, but the generator's connections stay open for the block."""
+    """As `run`, but the connections stay open for the block, and until the broker is killed."""
     with _launch(settings, broker, f"{options} --hold {HOLD_S}") as process:
         figures = _read_report(process)
         yield figures
         if process.poll() is not None:
             raise BenchError("holdfast bench lost a connection that it was to hold")
         figures["peak_mib"] = broker.peak_mib()
+        broker.kill()

@@ -10,9 +10,11 @@ MIB = 1024 * KIB
 
 HOLDFAST = "holdfast"
 PEERS = ("classic", "quorum")
+# Stands among a case's brokers, for its targets: holdfast in the case with no feature switched on.
+PLAIN = "plain"
 
 Figures = dict[str, float]
-# Most cases have the one step "". A backlog has "fill" and "drain".
+# Most cases have the one step "". A backlog, for one, has "fill" and "drain".
 Steps = dict[str, Figures]
 # One case's results, by broker.
 Results = dict[str, Steps]

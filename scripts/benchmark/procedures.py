@@ -3,8 +3,9 @@
 import subprocess
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar
 
 from . import generator, machine
 from .brokers import Broker
@@ -16,6 +17,9 @@ PEER_QUEUE_AGE_S = 6
 
 
 class Procedure(ABC):
+    # If so, the broker may be a RabbitMQ that is running, and has just served its other queue type.
+    shares_peer: ClassVar[bool] = False
+
     @abstractmethod
     def measure(self, settings: Settings, broker: Broker) -> Steps: ...
 
@@ -31,11 +35,19 @@ class Flow(Procedure):
     """Publishing and consuming at once."""
 
     options: str
+    classic_options: str = field(default="", kw_only=True)
+    shares_peer = True
 
     def measure(self, settings: Settings, broker: Broker) -> Steps:
-        broker.start()
-        timing = f"--warmup {settings.warmup} --seconds {settings.seconds}"
-        return {"": generator.run(settings, broker, f"{timing} {self.options}")}
+        options = f"--warmup {settings.warmup} --seconds {settings.seconds} {self.options}"
+        if broker.queue_type == "classic":
+            options += f" {self.classic_options}"
+        if not broker.pid:
+            broker.start()
+            return {"": generator.run(settings, broker, options)}
+        figures = generator.run(settings, broker, f"{options} --fresh")
+        del figures["peak_mib"]  # It would cover the earlier run too.
+        return {"": figures}
 
 
 @dataclass(frozen=True)
@@ -80,8 +92,7 @@ class Backlog(Procedure):
         if not ours:
             # A quorum queue that is killed just after its declaration comes back unusable.
             time.sleep(max(0, PEER_QUEUE_AGE_S - fill["seconds"]))
-        broker.kill()
-        ready_s = broker.start()
+        ready_s = broker.restart()
         machine.evict(broker.data)
         drain = _transfer(settings, broker, "drain", count) | {"ready_s": ready_s}
         if ours:

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from .cases import Case
-from .model import Results
+from .model import HOLDFAST, PLAIN, Results
 from .targets import Verdict, number
 
 COLUMNS = {
     "rate": "Per second",
+    "seconds": "Seconds",
     "confirm_p50_ms": "Confirm p50, ms",
     "confirm_p99_ms": "p99",
     "delivery_p50_ms": "Delivery p50, ms",
@@ -27,9 +28,11 @@ class Outcome:
     case: Case
     results: Results = dataclasses.field(default_factory=dict)
     errors: dict[str, str] = dataclasses.field(default_factory=dict)
+    plain: Results = dataclasses.field(default_factory=dict)
 
     def verdicts(self) -> list[Verdict]:
-        return [target.judge(self.results) for target in self.case.targets]
+        results = self.results | {PLAIN: self.plain.get(HOLDFAST, {})}
+        return [target.judge(results) for target in self.case.targets]
 
     def label(self, step: str) -> str:
         return f"{self.case.name} {step}".strip()

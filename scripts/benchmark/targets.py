@@ -9,6 +9,7 @@ UNITS = {
     "rate": "/s",
     "body_mb_s": " MB/s",
     "delivery_p99_ms": " ms p99",
+    "lateness_p99_ms": " ms late at p99",
     "peak_mib": " MiB",
     "ready_s": " s to ready",
     "disk_left_percent": "% of the full disk use",

@@ -39,16 +39,6 @@ bool bench_client_close_all(bench_loop *loop) {
     return bench_await(loop, 0);
 }
 
-/* Starts something that follows its 32-bit length; pass the result to sized_finish. */
-static size_t sized_start(hf_buf *out) {
-    hf_buf_add_u32(out, 0);
-    return out->size;
-}
-
-static void sized_finish(hf_buf *out, size_t start) {
-    hf_put_u32(out->data + start - 4, (uint32_t)(out->size - start));
-}
-
 static void add_key(hf_buf *out, const char *key, char type) {
     hf_buf_add_str8(out, hf_span_of(key));
     hf_buf_add_u8(out, (uint8_t)type);
@@ -58,17 +48,17 @@ static void add_client_properties(hf_buf *out) {
     static const char *const capabilities[] = {"authentication_failure_close", "basic.nack",
                                                "connection.blocked", "consumer_cancel_notify",
                                                "publisher_confirms"};
-    size_t properties = sized_start(out);
+    size_t properties = bench_sized_start(out);
     add_key(out, "product", 'S');
     hf_buf_add_str32(out, hf_span_of("holdfast bench"));
     add_key(out, "capabilities", 'F');
-    size_t table = sized_start(out);
+    size_t table = bench_sized_start(out);
     for (size_t i = 0; i < HF_COUNT(capabilities); i++) {
         add_key(out, capabilities[i], 't');
         hf_buf_add_u8(out, 1);
     }
-    sized_finish(out, table);
-    sized_finish(out, properties);
+    bench_sized_finish(out, table);
+    bench_sized_finish(out, properties);
 }
 
 static void log_in(bench_link *link) {
@@ -77,12 +67,12 @@ static void log_in(bench_link *link) {
     size_t start = amqp_method_start(out, 0, AMQP_CONNECTION_START_OK);
     add_client_properties(out);
     hf_buf_add_str8(out, hf_span_of("PLAIN"));
-    size_t response = sized_start(out);
+    size_t response = bench_sized_start(out);
     hf_buf_add_u8(out, 0);
     hf_buf_add(out, hf_span_of(options->user));
     hf_buf_add_u8(out, 0);
     hf_buf_add(out, hf_span_of(options->password));
-    sized_finish(out, response);
+    bench_sized_finish(out, response);
     hf_buf_add_str8(out, hf_span_of("en_US"));
     amqp_frame_finish(out, start);
 }

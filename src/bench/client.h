@@ -19,3 +19,13 @@ void bench_client_frame(bench_link *link, const amqp_frame *frame);
 size_t bench_request(bench_link *link, amqp_method_id method);
 /* Runs the loop until at most `pending` replies are due. */
 bool bench_await(bench_loop *loop, uint64_t pending);
+
+/* Starts something that follows its 32-bit length; pass the result to bench_sized_finish. */
+static inline size_t bench_sized_start(hf_buf *out) {
+    hf_buf_add_u32(out, 0);
+    return out->size;
+}
+
+static inline void bench_sized_finish(hf_buf *out, size_t start) {
+    hf_put_u32(out->data + start - 4, (uint32_t)(out->size - start));
+}

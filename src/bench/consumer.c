@@ -3,39 +3,84 @@
 #include <stdio.h>
 
 #include "bench/topology.h"
+#include "bench/traits.h"
 
-static void send_ack(bench_consumer *consumer) {
+/* A nack has the same fields, and its second bit, for requeueing, stays clear. */
+static void send_answer(bench_consumer *consumer) {
     if (consumer->unacked == 0) return;
     hf_buf *out = bench_link_out(&consumer->link);
-    size_t start = amqp_method_start(out, BENCH_CHANNEL, AMQP_BASIC_ACK);
+    size_t start =
+        amqp_method_start(out, BENCH_CHANNEL, consumer->rejects ? AMQP_BASIC_NACK : AMQP_BASIC_ACK);
     hf_buf_add_u64(out, consumer->newest_tag);
     hf_buf_add_u8(out, consumer->unacked > 1);
     amqp_frame_finish(out, start);
     consumer->unacked = 0;
+    consumer->answered_tag = consumer->newest_tag;
+}
+
+/* A key's order holds over all consumers; any other, on one subscription. */
+static void check_order(bench_consumer *consumer, bool left_unacked) {
+    const bench_options *options = consumer->link.loop->options;
+    const bench_delivery *delivery = &consumer->delivery;
+    const bench_stamp *stamp = &delivery->stamp;
+    bench_faults *faults = &consumer->traffic->ledger.faults;
+    uint64_t *highest =
+        &delivery->subscription
+             ->order[stamp->publisher * bench_grade_count(options) + bench_grade(options, stamp)];
+    if (options->keys > 0) {
+        bench_key_state *key =
+            &consumer->traffic->keys[delivery->subscription->queue * bench_key_count(options) +
+                                     bench_key(options, stamp)];
+        faults->overlapped += key->answered_tag != NULL && *key->answered_tag < key->tag;
+        key->answered_tag = &consumer->answered_tag;
+        key->tag = left_unacked ? UINT64_MAX : delivery->tag;
+        highest = &key->sequence;
+    }
+    faults->reordered += stamp->sequence < *highest;
+    *highest = hf_max(*highest, stamp->sequence);
+}
+
+static void check_time(bench_consumer *consumer) {
+    const bench_loop *loop = consumer->link.loop;
+    const bench_stamp *stamp = &consumer->delivery.stamp;
+    bench_traffic *traffic = consumer->traffic;
+    uint64_t latency = (loop->now - stamp->sent_ns) & BENCH_TIME_MASK;
+    bench_histogram_add(&traffic->tally.delivery_latency, latency);
+    if (loop->options->delay_ms == 0) return;
+    uint64_t delay = bench_delay_ms(loop->options, stamp) * BENCH_MILLISECOND;
+    /* A TTL may count from the start of the millisecond in which the message arrived. */
+    uint64_t slack = loop->options->via == BENCH_VIA_EXPIRY ? BENCH_MILLISECOND : 0;
+    traffic->ledger.faults.early += latency + slack < delay;
+    bench_histogram_add(&traffic->tally.lateness, hf_max(latency, delay) - delay);
+}
+
+/* Returns whether to ack it. */
+static bool check_delivery(bench_consumer *consumer) {
+    const bench_options *options = consumer->link.loop->options;
+    bench_traffic *traffic = consumer->traffic;
+    const bench_delivery *delivery = &consumer->delivery;
+    bool left = options->leave_unacked > 0 && ++consumer->received % options->leave_unacked == 0;
+    traffic->tally.delivered++;
+    if (delivery->filler == NULL || !delivery->intact) traffic->ledger.faults.damaged++;
+    if (delivery->filler == NULL) return !left;
+    left |= delivery->stamp.sequence < options->stuck;
+    if (bench_ledger_receive(&traffic->ledger, delivery->subscription->queue, &delivery->stamp)) {
+        check_order(consumer, left);
+    }
+    /* A drain's send times come from another process, perhaps from before a reboot. */
+    if (options->mode == BENCH_FLOW) check_time(consumer);
+    return !left;
 }
 
 static void finish_delivery(bench_consumer *consumer) {
-    const bench_loop *loop = consumer->link.loop;
-    const bench_options *options = loop->options;
-    bench_traffic *traffic = consumer->traffic;
-    bench_delivery *delivery = &consumer->delivery;
-    delivery->expected = AMQP_FRAME_METHOD;
-    traffic->tally.delivered++;
-    if (delivery->filler == NULL || !delivery->intact) traffic->ledger.faults.damaged++;
-    if (delivery->filler != NULL) {
-        bench_ledger_receive(&traffic->ledger, delivery->subscription->queue, &delivery->stamp,
-                             delivery->subscription->order);
-        /* A drain's send times come from another process, perhaps from before a reboot. */
-        if (options->mode == BENCH_FLOW) {
-            bench_histogram_add(&traffic->tally.delivery_latency,
-                                (loop->now - delivery->stamp.sent_ns) & BENCH_TIME_MASK);
-        }
-    }
-
-    if (options->leave_unacked > 0 && ++consumer->received % options->leave_unacked == 0) return;
-    consumer->newest_tag = delivery->tag;
+    const bench_options *options = consumer->link.loop->options;
+    consumer->delivery.expected = AMQP_FRAME_METHOD;
+    consumer->traffic->tally.rejected += consumer->rejects;
+    if (!consumer->rejects && !check_delivery(consumer)) return;
+    consumer->newest_tag = consumer->delivery.tag;
     /* A cumulative ack would take the deliveries that are to be left as well. */
-    if (++consumer->unacked == options->ack_every || options->leave_unacked > 0) send_ack(consumer);
+    bool singly = options->leave_unacked > 0 || options->stuck > 0;
+    if (++consumer->unacked == options->ack_every || singly) send_answer(consumer);
 }
 
 static const bench_subscription *find_subscription(const bench_consumer *consumer, hf_span tag) {
@@ -87,7 +132,7 @@ static void take_stamp(bench_consumer *consumer, hf_reader *piece) {
 static bool on_body(bench_consumer *consumer, hf_reader *piece) {
     bench_delivery *delivery = &consumer->delivery;
     if (piece->left > delivery->size - delivery->received) return false;
-    if (delivery->received < BENCH_STAMP_SIZE) take_stamp(consumer, piece);
+    if (delivery->received < BENCH_STAMP_SIZE && !consumer->rejects) take_stamp(consumer, piece);
     if (piece->left > 0 && delivery->filler != NULL && delivery->intact) {
         delivery->intact =
             memcmp(piece->next, delivery->filler + delivery->received, piece->left) == 0;
@@ -109,12 +154,14 @@ static void on_frame(bench_link *link, const amqp_frame *frame) {
 }
 
 static void after_read(bench_link *link) {
-    send_ack(HF_CONTAINER(link, bench_consumer, link));
+    send_answer(HF_CONTAINER(link, bench_consumer, link));
 }
 
-bool bench_consumer_open(bench_consumer *consumer, bench_loop *loop, bench_traffic *traffic) {
+bool bench_consumer_open(bench_consumer *consumer, bench_loop *loop, bench_traffic *traffic,
+                         bool rejects) {
     static const bench_role role = {256 * HF_KIB, on_frame, after_read};
-    *consumer = (bench_consumer){.traffic = traffic, .delivery.expected = AMQP_FRAME_METHOD};
+    *consumer = (bench_consumer){
+        .traffic = traffic, .rejects = rejects, .delivery.expected = AMQP_FRAME_METHOD};
     return bench_client_open(&consumer->link, loop, &role);
 }
 
@@ -139,12 +186,13 @@ void bench_consumer_subscribe(bench_consumer *consumer, uint64_t queue) {
     const bench_options *options = link->loop->options;
     char tag[24];
     (void)snprintf(tag, sizeof tag, "%zu", consumer->subscriptions.count);
-    uint64_t *order = hf_alloc(options->publishers * sizeof *order);
+    uint64_t *order = hf_alloc(options->publishers * bench_grade_count(options) * sizeof *order);
     HF_VEC_PUSH(consumer->subscriptions, (bench_subscription){queue, order});
 
     size_t start = bench_request(link, AMQP_BASIC_CONSUME);
     hf_buf_add_u16(&link->out, 0);
-    bench_add_queue_name(&link->out, options, queue);
+    (consumer->rejects ? bench_add_entrance_name : bench_add_queue_name)(&link->out, options,
+                                                                         queue);
     hf_buf_add_str8(&link->out, hf_span_of(tag));
     hf_buf_add_u8(&link->out, 0);
     hf_buf_add_u32(&link->out, 0);

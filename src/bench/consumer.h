@@ -1,4 +1,5 @@
-/* consumer.h: a connection that checks and acks the deliveries of its subscriptions. */
+/* consumer.h: a connection that checks and acks the deliveries of its subscriptions, or rejects
+ * them. */
 #pragma once
 
 #include "bench/client.h"
@@ -6,7 +7,7 @@
 
 typedef struct {
     uint64_t queue;
-    uint64_t *order; /* For the ledger. */
+    uint64_t *order; /* The highest sequence so far, by publisher and then grade. */
 } bench_subscription;
 
 /* The delivery whose frames are arriving. */
@@ -27,10 +28,13 @@ typedef struct {
     bench_delivery delivery;
     uint64_t received;
     uint64_t unacked, newest_tag;
+    uint64_t answered_tag; /* The newest that an ack was sent for. */
+    bool rejects;          /* It takes from the entrances, and checks nothing. */
 } bench_consumer;
 
 /* `consumer` starts zeroed; `traffic` is borrowed. */
-bool bench_consumer_open(bench_consumer *consumer, bench_loop *loop, bench_traffic *traffic);
+bool bench_consumer_open(bench_consumer *consumer, bench_loop *loop, bench_traffic *traffic,
+                         bool rejects);
 void bench_consumer_free(bench_consumer *consumer);
 
 /* Sets the prefetch. Its reply also shows that the broker has read the acks before it. */

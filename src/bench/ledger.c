@@ -32,6 +32,12 @@ void bench_ledger_expect_fill(bench_ledger *ledger, uint64_t count) {
     ledger->owed = count * ledger->copies;
 }
 
+void bench_ledger_expect_stuck(bench_ledger *ledger, uint64_t count) {
+    if (count <= 1) return;
+    hf_ranges_add(&ledger->streams[0].ahead, (hf_range){1, count});
+    ledger->owed -= count - 1;
+}
+
 static hf_range only(uint64_t sequence) {
     return (hf_range){sequence, sequence + 1};
 }
@@ -61,23 +67,21 @@ void bench_ledger_nack(bench_ledger *ledger, uint64_t publisher, uint64_t number
     ledger->faults.nacked++;
 }
 
-void bench_ledger_receive(bench_ledger *ledger, uint64_t queue, const bench_stamp *stamp,
-                          uint64_t *order) {
+bool bench_ledger_receive(bench_ledger *ledger, uint64_t queue, const bench_stamp *stamp) {
     uint64_t publisher = stamp->publisher;
     uint64_t sequence = stamp->sequence;
     if (publisher >= ledger->publishers ||
         sequence >= ledger->sent[publisher * ledger->lanes + bench_ledger_lane(ledger, queue)]) {
         ledger->faults.unexpected++;
-        return;
+        return false;
     }
     bench_stream *stream = &ledger->streams[publisher * ledger->queues + queue];
     if (!settle(ledger, stream, sequence)) {
         if (!hf_ranges_has(&stream->excused, sequence)) {
             ledger->faults.duplicated++;
-            return;
+            return false;
         }
         hf_ranges_remove(&stream->excused, only(sequence));
     }
-    if (sequence < order[publisher]) ledger->faults.reordered++;
-    order[publisher] = hf_max(order[publisher], sequence);
+    return true;
 }

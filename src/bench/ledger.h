@@ -11,10 +11,12 @@
 typedef struct {
     uint64_t lost;       /* Confirmed, and never delivered. */
     uint64_t duplicated; /* Delivered again. */
-    uint64_t reordered;  /* Came after a later one, from one publisher to one subscription. */
+    uint64_t reordered;  /* Came after a later one, in a sequence whose order is promised. */
     uint64_t damaged;    /* Wrong bytes, size or queue. */
     uint64_t unexpected; /* Never published by this run. */
     uint64_t nacked;
+    uint64_t early;      /* Came before its delay was over. */
+    uint64_t overlapped; /* Came while another with its key was unacked. */
 } bench_faults;
 
 /* One publisher's messages in one queue. */
@@ -38,11 +40,12 @@ void bench_ledger_free(bench_ledger *ledger);
 
 /* Expects what a fill of `count` messages published. */
 void bench_ledger_expect_fill(bench_ledger *ledger, uint64_t count);
+/* Of the first stream's first `count` messages, it then expects only the first. */
+void bench_ledger_expect_stuck(bench_ledger *ledger, uint64_t count);
 /* The broker refused the publisher's message `number`, counted from 0 over all lanes. */
 void bench_ledger_nack(bench_ledger *ledger, uint64_t publisher, uint64_t number);
-/* `order` has a zeroed slot per publisher and belongs to the subscription. */
-void bench_ledger_receive(bench_ledger *ledger, uint64_t queue, const bench_stamp *stamp,
-                          uint64_t *order);
+/* False for a message that was not due. */
+bool bench_ledger_receive(bench_ledger *ledger, uint64_t queue, const bench_stamp *stamp);
 
 static inline uint64_t bench_ledger_lane(const bench_ledger *ledger, uint64_t queue) {
     return ledger->lanes == 1 ? 0 : queue;

@@ -4,11 +4,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "bench/payload.h"
+#include "bench/traits.h"
 
 enum {
     NAME_SIZE_MAX = 200,
     LEDGER_CELLS_MAX = 1 << 22,
+    ORDER_CELLS_MAX = 1 << 24,
     SECONDS_MAX = 86400,
 };
 
@@ -41,7 +42,7 @@ static const option table[] = {
     {"password", "TEXT", "guest", OTHER(KIND_TEXT, password), "its password"},
     {"vhost", "NAME", "/", OTHER(KIND_TEXT, vhost), "the virtual host"},
     {"heartbeat", "N", "60", NUMBER(heartbeat, 0, UINT16_MAX), "seconds; 0 for none"},
-    {"mode", "flow|fill|drain|declare|idle", "flow", OTHER(KIND_CHOICE, mode), "what to do"},
+    {"mode", "flow|fill|drain|resend|declare|idle", "flow", OTHER(KIND_CHOICE, mode), "what to do"},
     {"size", "BYTES", "1024", NUMBER(size, BENCH_STAMP_SIZE, 128 * HF_MIB), "of each body"},
     {"publishers", "N", "1", NUMBER(publishers, 1, 4096), "publishing connections"},
     {"consumers", "N", "1", NUMBER(consumers, 1, 4096), "consuming connections"},
@@ -64,6 +65,20 @@ static const option table[] = {
     {"routing", "direct|fanout|topic", "direct", OTHER(KIND_CHOICE, routing),
      "how messages reach the queues"},
     {"bindings", "N", "0", NUMBER(bindings, 0, 10000000), "topic bindings; 0 for one per queue"},
+    {"expiration", "MS", "0", NUMBER(expiration_ms, 0, UINT32_MAX),
+     "each message's TTL; 0 for none"},
+    {"ids", "", NULL, OTHER(KIND_FLAG, ids), "give each message a message_id"},
+    {"sample", "N", "1", NUMBER(sample, 1, UINT32_MAX), "--mode resend takes every Nth message"},
+    {"priorities", "N", "1", NUMBER(priorities, 1, 256), "priorities from 0 to N-1, at random"},
+    {"keys", "N", "0", NUMBER(keys, 0, ORDER_CELLS_MAX),
+     "values of the header `key`, per publisher"},
+    {"stuck", "N", "0", NUMBER(stuck, 0, BENCH_SEQUENCE_MAX),
+     "the first N share a key that is never acked"},
+    {"via", "none|delay|expiry|reject", "none", OTHER(KIND_CHOICE, via),
+     "a delayed exchange, or a queue that dead-letters"},
+    {"delay", "MS", "0", NUMBER(delay_ms, 0, UINT32_MAX), "for --via delay or expiry"},
+    {"delay-max", "MS", "0", NUMBER(delay_max_ms, 0, UINT32_MAX),
+     "spread the delays at random up to this"},
     {"fresh", "", NULL, OTHER(KIND_FLAG, fresh), "delete the queues and the exchange first"},
     {"connections", "N", "1", NUMBER(connections, 1, 1000000), "how many --mode idle opens"},
     {"hold", "S", "0", OTHER(KIND_SECONDS, hold_ns), "stay connected after the report"},
@@ -76,20 +91,22 @@ static const option table[] = {
 void bench_options_print_help(void) {
     puts("Usage: holdfast bench [OPTION]...\n\n"
          "Loads an AMQP 0-9-1 broker with persistent messages on durable queues, using confirms\n"
-         "and manual acks. Exits with 1 if a message is lost, repeated, reordered, damaged or\n"
-         "nacked.\n\n"
+         "and manual acks. Exits with 1 if a message is lost, repeated, reordered, damaged,\n"
+         "early or nacked.\n\n"
          "Modes:\n"
          "  flow     publish and consume at once\n"
          "  fill     only publish\n"
          "  drain    consume and check a fill; repeat its --count, --size, --publishers,\n"
-         "           --queues and --routing\n"
+         "           --queues, --routing, --priorities, --keys and --stuck\n"
+         "  resend   publish the --count messages of an earlier run with --ids again, and\n"
+         "           check that the queues take none\n"
          "  declare  only declare the queues and bindings\n"
          "  idle     only open --connections connections, with a channel each\n\n"
          "Options:");
     for (const option *row = table; row < table + HF_COUNT(table); row++) {
         char usage[64];
         (void)snprintf(usage, sizeof usage, "--%s %s", row->name, row->value);
-        printf("  %-36s %s", usage, row->help);
+        printf("  %-38s %s", usage, row->help);
         if (row->fallback != NULL) printf(" [%s]", row->fallback);
         putchar('\n');
     }
@@ -120,7 +137,7 @@ static bool parse_choice(const char *words, const char *text, unsigned *choice) 
     }
 }
 
-static void add_field(hf_buf *fields, hf_span key, const char *value) {
+void bench_add_field(hf_buf *fields, hf_span key, const char *value) {
     int64_t number = 0;
     hf_buf_add_str8(fields, key);
     if (parse_integer(value, &number)) {
@@ -166,7 +183,7 @@ static bool set(bench_options *options, const option *row, const char *text, hf_
         return true;
     case KIND_FIELD:
         if (key_size == 0 || key_size > UINT8_MAX || text[key_size] == '\0') break;
-        add_field(field, (hf_span){(const uint8_t *)text, key_size}, text + key_size + 1);
+        bench_add_field(field, (hf_span){(const uint8_t *)text, key_size}, text + key_size + 1);
         return true;
     }
     return hf_fail(error, HF_ERR_INVALID, "--%s takes %s, not '%s'", row->name, row->value, text);
@@ -181,7 +198,49 @@ static const option *find(const char *word) {
     return NULL;
 }
 
-/* Returns what is wrong with the options taken together, or NULL. */
+/* Each of these returns what is wrong with the options taken together, or NULL. */
+static const char *detour_conflict(const bench_options *options) {
+    bool waits = options->via == BENCH_VIA_DELAY || options->via == BENCH_VIA_EXPIRY;
+    if (options->via != BENCH_VIA_NOTHING && options->routing != BENCH_DIRECT) {
+        return "--via needs --routing direct";
+    }
+    if (bench_dead_letters(options) && (options->mode != BENCH_FLOW || options->keys > 0)) {
+        return "--via expiry and --via reject need --mode flow and no --keys";
+    }
+    if (waits != (options->delay_ms > 0)) return "--delay goes with --via delay or --via expiry";
+    if (options->delay_max_ms < options->delay_ms) return "--delay-max is below --delay";
+    if (bench_delay_count(options) > 1 && options->via != BENCH_VIA_DELAY) {
+        return "--delay-max needs --via delay";
+    }
+    if (bench_consumes(options) &&
+        options->delay_max_ms * BENCH_MILLISECOND >= options->timeout_ns) {
+        return "--timeout must be above the longest delay";
+    }
+    return NULL;
+}
+
+static const char *trait_conflict(const bench_options *options) {
+    if ((options->priorities > 1) + (options->keys > 0) + (bench_delay_count(options) > 1) > 1) {
+        return "--priorities, --keys and --delay-max exclude each other";
+    }
+    uint64_t streams = options->publishers * hf_max(options->queues, options->consumers);
+    if (bench_consumes(options) &&
+        hf_max(options->keys, bench_grade_count(options)) > ORDER_CELLS_MAX / streams) {
+        return "too many keys, priorities or delays to check";
+    }
+    if (options->mode == BENCH_RESEND && (!options->ids || options->count == 0 || options->fresh)) {
+        return "--mode resend needs --ids, --count and no --fresh";
+    }
+    if (options->sample > 1 && options->mode != BENCH_RESEND) return "--sample needs --mode resend";
+    if (options->stuck > 0 &&
+        (options->keys == 0 || options->stuck > options->count || options->mode == BENCH_FLOW ||
+         options->publishers * options->queues > 1)) {
+        return "--stuck needs --keys, a --count that covers it, and a fill or drain of one "
+               "publisher and queue";
+    }
+    return detour_conflict(options);
+}
+
 static const char *conflict(const bench_options *options) {
     bool moves_messages = bench_publishes(options) || bench_consumes(options);
     uint64_t subscriptions = hf_max(options->queues, options->consumers);
@@ -198,14 +257,14 @@ static const char *conflict(const bench_options *options) {
     if (moves_messages && options->publishers * subscriptions > LEDGER_CELLS_MAX) {
         return "too many publishers times queues to check";
     }
-    if (options->leave_unacked == 0) return NULL;
+    if (options->leave_unacked == 0) return trait_conflict(options);
     if (options->count == 0 || options->warmup_ns > 0) {
         return "--leave-unacked needs --count and no --warmup";
     }
     if (options->prefetch > 0 && options->prefetch <= options->count / options->leave_unacked) {
         return "--prefetch must be 0 or above the number of deliveries left unacked";
     }
-    return NULL;
+    return trait_conflict(options);
 }
 
 bool bench_options_parse(bench_options *options, int argc, char **argv, hf_error *error) {
@@ -230,10 +289,10 @@ bool bench_options_parse(bench_options *options, int argc, char **argv, hf_error
         }
         if (!set(options, row, text, error)) return false;
     }
+    if (options->delay_max_ms == 0) options->delay_max_ms = options->delay_ms;
     const char *problem = conflict(options);
     if (problem != NULL) return hf_fail(error, HF_ERR_INVALID, "%s", problem);
     if (options->bindings == 0) options->bindings = options->queues;
-    add_field(&options->queue_arguments, hf_span_of("x-queue-type"), options->queue_type);
     return true;
 }
 

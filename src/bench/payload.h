@@ -25,6 +25,10 @@ typedef struct {
     uint64_t sent_ns;
 } bench_stamp;
 
+static inline uint64_t bench_identity(const bench_stamp *stamp) {
+    return stamp->publisher << 48 | stamp->sequence;
+}
+
 /* A pool for bodies of `size` bytes, the same on every call. Release with free(). */
 uint8_t *bench_pool_new(size_t size);
 
@@ -40,7 +44,7 @@ static inline const uint8_t *bench_filler(const uint8_t *pool, uint64_t check) {
 
 /* Returns the check. */
 static inline uint64_t bench_stamp_write(uint8_t *at, bench_stamp stamp, uint64_t lane) {
-    uint64_t identity = stamp.publisher << 48 | stamp.sequence;
+    uint64_t identity = bench_identity(&stamp);
     uint64_t time = stamp.sent_ns & BENCH_TIME_MASK;
     uint64_t check = bench_stamp_check(identity, time, lane);
     hf_put_u64(hf_put_u64(at, identity), time << BENCH_CHECK_BITS | check);

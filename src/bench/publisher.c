@@ -12,7 +12,7 @@ enum {
 };
 
 void bench_routes_build(bench_routes *routes, const bench_options *options) {
-    static const uint8_t persistent[] = {0x10, 0x00, 2};
+    bench_properties_build(&routes->properties, options);
     hf_buf *out = &routes->bytes;
     routes->count = bench_route_count(options);
     routes->starts = hf_alloc((routes->count + 1) * sizeof *routes->starts);
@@ -29,7 +29,7 @@ void bench_routes_build(bench_routes *routes, const bench_options *options) {
         hf_buf_add_u16(out, AMQP_CLASS_BASIC);
         hf_buf_add_u16(out, 0);
         hf_buf_add_u64(out, options->size);
-        hf_buf_add(out, (hf_span){persistent, sizeof persistent});
+        hf_buf_add(out, hf_buf_span(&routes->properties.bytes));
         amqp_frame_finish(out, start);
         routes->starts[route + 1] = out->size;
     }
@@ -37,6 +37,7 @@ void bench_routes_build(bench_routes *routes, const bench_options *options) {
 
 void bench_routes_free(bench_routes *routes) {
     hf_buf_free(&routes->bytes);
+    hf_buf_free(&routes->properties.bytes);
     free(routes->starts);
 }
 
@@ -113,6 +114,12 @@ void bench_publisher_start(bench_publisher *publisher, uint64_t count, uint64_t 
     publisher->stop_at = count > 0 ? UINT64_MAX : loop->now + duration_ns;
     publisher->quota =
         count > 0 ? bench_share(count, options->publishers, publisher->index) : UINT64_MAX;
+    /* Each lane's share is cut alike, so that a sample stays within what was sent. */
+    if (options->sample > 1) {
+        uint64_t lanes = publisher->traffic->ledger.lanes;
+        publisher->quota =
+            (publisher->quota / lanes + options->sample - 1) / options->sample * lanes;
+    }
     if (options->rate == 0) return;
     /* The publishers take turns, so that together they send evenly. */
     double gap = (double)BENCH_SECOND / (double)options->rate;
@@ -131,6 +138,7 @@ static inline void add_filler(bench_link *link, hf_span filler) {
 
 static inline void add_message(bench_publisher *publisher, size_t size, uint64_t sent_at) {
     bench_link *link = &publisher->link;
+    const bench_options *options = link->loop->options;
     bench_traffic *traffic = publisher->traffic;
     const bench_routes *routes = publisher->routes;
     const size_t *start = &routes->starts[publisher->route];
@@ -139,9 +147,13 @@ static inline void add_message(bench_publisher *publisher, size_t size, uint64_t
     size_t piece = hf_min(size, piece_max);
 
     uint8_t *at = hf_buf_extend(&link->out, head.size + AMQP_FRAME_HEAD_SIZE + BENCH_STAMP_SIZE);
-    at = amqp_put_frame_head(hf_put_span(at, head), AMQP_FRAME_BODY, BENCH_CHANNEL, piece);
+    at = hf_put_span(at, head);
     uint64_t sequence = bench_ledger_send(&traffic->ledger, publisher->index, publisher->lane);
-    bench_stamp stamp = {publisher->index, sequence, sent_at};
+    bench_stamp stamp = {publisher->index, sequence * options->sample, sent_at};
+    /* The properties come last, but for the end of their frame. */
+    bench_properties_fill(&routes->properties, options, &stamp,
+                          at - 1 - routes->properties.bytes.size);
+    at = amqp_put_frame_head(at, AMQP_FRAME_BODY, BENCH_CHANNEL, piece);
     const uint8_t *body =
         bench_filler(traffic->pool, bench_stamp_write(at, stamp, publisher->lane));
     add_filler(link, (hf_span){body + BENCH_STAMP_SIZE, piece - BENCH_STAMP_SIZE});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bench/client.h"
+#include "bench/properties.h"
 #include "bench/traffic.h"
 
 /* For each route, its publish and header frames, built once. Starts zeroed. */
@@ -9,6 +10,7 @@ typedef struct {
     hf_buf bytes;
     size_t *starts; /* One more than there are routes. */
     uint64_t count;
+    bench_properties properties;
 } bench_routes;
 
 void bench_routes_build(bench_routes *routes, const bench_options *options);

@@ -56,10 +56,12 @@ static void messages(printer *out, const bench_run *run) {
     const bench_faults *faults = &run->traffic.ledger.faults;
     latency(out, "confirm", &tally->confirm_latency);
     latency(out, "delivery", &tally->delivery_latency);
+    latency(out, "lateness", &tally->lateness);
     count(out, "published", tally->published);
     count(out, "confirmed", tally->confirmed);
     count(out, "delivered", tally->delivered);
     count(out, "redelivered", tally->redelivered);
+    count(out, "rejected", tally->rejected);
     count(out, "backlog_max", tally->backlog_max);
     count(out, "blocked", run->loop.times_blocked);
     count(out, "unconfirmed", run->traffic.unconfirmed);
@@ -69,6 +71,8 @@ static void messages(printer *out, const bench_run *run) {
     fault(out, "damaged", faults->damaged);
     fault(out, "unexpected", faults->unexpected);
     fault(out, "nacked", faults->nacked);
+    fault(out, "early", faults->early);
+    fault(out, "overlapped", faults->overlapped);
 }
 
 /* The text may quote the broker, whose bytes need not be UTF-8. */

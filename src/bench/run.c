@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "bench/topology.h"
+#include "bench/traits.h"
 
 static const bench_role plain_role = {.read_size = 4 * HF_KIB, .on_frame = bench_client_frame};
 
@@ -44,13 +45,14 @@ static void run_declare(bench_run *run) {
 }
 
 static bool prepare_queues(bench_run *run) {
-    uint64_t messages = 0;
+    unsigned mode = run->loop.options->mode;
     if (!open_control(run)) return false;
-    if (run->loop.options->mode == BENCH_DRAIN)
-        return bench_topology_count(&run->control, &messages);
-    if (bench_topology_declare(&run->control, &messages) && messages > 0) {
+    if (mode == BENCH_DRAIN || mode == BENCH_RESEND) {
+        return bench_topology_count(&run->control, &run->found_count);
+    }
+    if (bench_topology_declare(&run->control, &run->found_count) && run->found_count > 0) {
         bench_loop_fail(&run->loop, "the queues hold %" PRIu64 " messages; --fresh deletes them",
-                        messages);
+                        run->found_count);
     }
     return !run->loop.failed;
 }
@@ -77,10 +79,16 @@ static bool consumers_round_trip(bench_run *run) {
 
 static bool open_consumers(bench_run *run) {
     bench_loop *loop = &run->loop;
-    run->consumer_count = loop->options->consumers;
+    const bench_options *options = loop->options;
+    if (options->keys > 0) {
+        run->traffic.keys =
+            hf_alloc(options->queues * bench_key_count(options) * sizeof(bench_key_state));
+    }
+    /* One that rejects comes last. With more, the order of the dead letters would be unknown. */
+    run->consumer_count = options->consumers + (options->via == BENCH_VIA_REJECT);
     run->consumers = hf_alloc(run->consumer_count * sizeof *run->consumers);
     for (size_t i = 0; i < run->consumer_count && !loop->failed; i++) {
-        bench_consumer_open(&run->consumers[i], loop, &run->traffic);
+        bench_consumer_open(&run->consumers[i], loop, &run->traffic, i == options->consumers);
     }
     return bench_await(loop, 0) && consumers_round_trip(run);
 }
@@ -90,6 +98,9 @@ static bool subscribe(bench_run *run) {
     const bench_options *options = run->loop.options;
     for (uint64_t i = 0; i < hf_max(options->queues, options->consumers); i++) {
         bench_consumer_subscribe(&run->consumers[i % options->consumers], i % options->queues);
+    }
+    for (uint64_t i = 0; options->via == BENCH_VIA_REJECT && i < options->queues; i++) {
+        bench_consumer_subscribe(&run->consumers[options->consumers], i);
     }
     return bench_await(&run->loop, 0);
 }
@@ -121,6 +132,21 @@ static bool run_phase(bench_run *run, uint64_t count, uint64_t duration_ns) {
     }
 }
 
+/* Copies that trail the last message are in the queues or on their way to a consumer. */
+static void check_left_over(bench_run *run) {
+    const bench_options *options = run->loop.options;
+    bench_faults *faults = &run->traffic.ledger.faults;
+    uint64_t count = 0;
+    if (options->mode == BENCH_FILL || !bench_topology_count(&run->control, &count)) return;
+    if (options->mode == BENCH_RESEND) {
+        faults->duplicated += count - hf_min(count, run->found_count);
+    } else {
+        uint64_t behind_stuck = hf_max(options->stuck, 1) - 1;
+        faults->unexpected += count - hf_min(count, behind_stuck);
+        consumers_round_trip(run);
+    }
+}
+
 static void run_traffic(bench_run *run) {
     const bench_options *options = run->loop.options;
     bench_traffic *traffic = &run->traffic;
@@ -136,19 +162,16 @@ static void run_traffic(bench_run *run) {
     }
 
     bench_times start = read_times(run);
+    uint64_t expected = 0;
     if (options->mode == BENCH_DRAIN) {
         bench_ledger_expect_fill(&traffic->ledger, options->count);
+        bench_ledger_expect_stuck(&traffic->ledger, options->stuck);
+        expected = traffic->ledger.owed / traffic->ledger.copies;
         if (!subscribe(run)) return;
     }
     if (!run_phase(run, options->count, options->duration_ns)) return;
-    record(run, start, options->mode == BENCH_DRAIN ? options->count : traffic->tally.confirmed);
-
-    /* Copies that trail the last message are in the queues or on their way to a consumer. */
-    uint64_t left_over = 0;
-    if (bench_consumes(options) && bench_topology_count(&run->control, &left_over)) {
-        traffic->ledger.faults.unexpected += left_over;
-        consumers_round_trip(run);
-    }
+    record(run, start, options->mode == BENCH_DRAIN ? expected : traffic->tally.confirmed);
+    check_left_over(run);
 }
 
 bench_run *bench_run_new(const bench_options *options) {
@@ -183,6 +206,7 @@ void bench_run_free(bench_run *run) {
     free(run->idlers);
     bench_routes_free(&run->routes);
     bench_ledger_free(&run->traffic.ledger);
+    free(run->traffic.keys);
     free(run->traffic.pool);
     free(run);
 }

@@ -18,6 +18,7 @@ typedef struct {
     bench_publisher *publishers;
     bench_consumer *consumers;
     size_t publisher_count, consumer_count;
+    uint64_t found_count; /* Messages in the queues at the start. */
     clockid_t broker_clock;
     bench_times spent;  /* On the measured part. */
     uint64_t completed; /* Messages, queues or connections in it; 0 if it broke off. */

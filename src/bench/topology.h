@@ -13,3 +13,4 @@ uint64_t bench_route_count(const bench_options *options);
 /* Adds the route's exchange and routing key, as basic.publish has them. */
 void bench_add_route(hf_buf *out, const bench_options *options, uint64_t route);
 void bench_add_queue_name(hf_buf *out, const bench_options *options, uint64_t queue);
+void bench_add_entrance_name(hf_buf *out, const bench_options *options, uint64_t queue);
