@@ -86,6 +86,7 @@ static bool read_policy(const json_t *body, hf_policy *policy, hf_buf *attribute
 }
 
 void admin_put_policy(admin_request *request) {
+    if (hf_policies_await(request->session, &request->waiter) == HF_AGAIN) return;
     hf_policy policy = {.name = request->parameters[0]};
     hf_buf definition = {0};
     hf_error error;
@@ -98,6 +99,7 @@ void admin_put_policy(admin_request *request) {
 }
 
 void admin_delete_policy(admin_request *request) {
+    if (hf_policies_await(request->session, &request->waiter) == HF_AGAIN) return;
     admin_answer_empty(request, 204);
     if (!hf_policy_delete(request->session, request->parameters[0], &request->response.ticket)) {
         admin_refuse_missing(request);

@@ -22,6 +22,10 @@ const hf_policy *hf_policy_find(const hf_session *session, hf_span name);
 /* In the order of precedence; `previous` is NULL for the first. */
 const hf_policy *hf_policy_next(const hf_session *session, const hf_policy *previous);
 
+/* HF_DONE once no change is on its way to the disk, else HF_AGAIN. Ask before each change: it is
+ * judged against the committed policies, and one at a time keeps each turn of the loop short. */
+hf_status hf_policies_await(hf_session *session, hf_waiter *waiter);
+
 /* For both, answer once `*ticket` is committed: the rules are in force by then. */
 
 /* Adds or replaces. False when it is invalid or past a limit, and then nothing has happened. */

@@ -53,7 +53,6 @@ static bool matches(stored_policy *stored, hf_span name) {
 }
 
 hf_policy_choice hf_policy_choose(const hf_vhost *vhost, hf_subject subject, hf_span name) {
-    if (name.size == 0) return (hf_policy_choice){0}; /* The default exchange has no rules. */
     HF_MAP_EACH (entry, &vhost->policies) {
         stored_policy *stored = stored_of(entry);
         if ((stored->policy.subjects & subject) != 0 && matches(stored, name)) {
@@ -196,17 +195,38 @@ const hf_policy *hf_policy_next(const hf_session *session, const hf_policy *prev
     return next == NULL ? NULL : &stored_of(next)->policy;
 }
 
+hf_status hf_policies_await(hf_session *session, hf_waiter *waiter) {
+    return hf_broker_await(session->broker, session->vhost->last_policy_change, waiter);
+}
+
+static hf_ticket propose(hf_session *session, hf_broker_record type) {
+    session->vhost->last_policy_change = hf_record_propose(session->broker, type);
+    return session->vhost->last_policy_change;
+}
+
+/* Some clients put their policies at each start, which need not cost a pass over every queue. */
+static bool is_in_force(const hf_session *session, const hf_policy *policy) {
+    const hf_policy *current = hf_policy_find(session, policy->name);
+    return current != NULL &&
+           hf_broker_committed(session->broker, session->vhost->last_policy_change) &&
+           current->subjects == policy->subjects && current->priority == policy->priority &&
+           hf_span_equal(current->pattern, policy->pattern) &&
+           hf_span_equal(current->definition, policy->definition);
+}
+
 bool hf_policy_put(hf_session *session, const hf_policy *policy, hf_ticket *ticket,
                    hf_error *error) {
+    *ticket = 0;
+    if (is_in_force(session, policy)) return true;
     if (!check(session->vhost, policy, error)) return false;
     build_put(session->broker, session->vhost, policy);
-    *ticket = hf_record_propose(session->broker, HF_RECORD_POLICY_PUT);
+    *ticket = propose(session, HF_RECORD_POLICY_PUT);
     return true;
 }
 
 bool hf_policy_delete(hf_session *session, hf_span name, hf_ticket *ticket) {
     if (find(session->vhost, name) == NULL) return false;
     start_record(session->broker, session->vhost, name);
-    *ticket = hf_record_propose(session->broker, HF_RECORD_POLICY_DELETE);
+    *ticket = propose(session, HF_RECORD_POLICY_DELETE);
     return true;
 }

@@ -43,6 +43,7 @@ enum {
 typedef struct {
     uint64_t id;
     hf_map queues, exchanges, policies; /* By name. */
+    hf_ticket last_policy_change;
 } hf_vhost;
 
 struct hf_session {
