@@ -5,7 +5,7 @@
 
 static const struct {
     const char *name;
-    hf_subject subjects;
+    unsigned subjects;
 } scopes[] = {
     {"all", HF_ON_QUEUE | HF_ON_EXCHANGE},
     {"queues", HF_ON_QUEUE},
@@ -15,7 +15,7 @@ static const struct {
     {"exchanges", HF_ON_EXCHANGE},
 };
 
-static const char *scope_name(hf_subject subjects) {
+static const char *scope_name(unsigned subjects) {
     for (size_t i = 0; i < HF_COUNT(scopes); i++) {
         if (scopes[i].subjects == subjects) return scopes[i].name;
     }
@@ -23,7 +23,7 @@ static const char *scope_name(hf_subject subjects) {
 }
 
 /* The first is the default. */
-static bool read_scope(const json_t *name, hf_subject *subjects, hf_error *error) {
+static bool read_scope(const json_t *name, unsigned *subjects, hf_error *error) {
     for (size_t i = 0; i < HF_COUNT(scopes); i++) {
         if (name != NULL && !hf_span_is(admin_json_span(name), scopes[i].name)) continue;
         *subjects = scopes[i].subjects;

@@ -11,8 +11,8 @@ enum {
 
 typedef struct {
     hf_span name;
-    hf_span pattern;     /* PCRE2, looked for anywhere in a name. */
-    hf_subject subjects; /* Any of HF_ON_QUEUE's types, and HF_ON_EXCHANGE. */
+    hf_span pattern;   /* PCRE2, looked for anywhere in a name. */
+    unsigned subjects; /* Any of HF_ON_QUEUE's types, and HF_ON_EXCHANGE. */
     int64_t priority;
     hf_span definition; /* Attributes. */
 } hf_policy;

@@ -6,6 +6,7 @@ import socket
 import struct
 
 import pytest
+from pika.spec import Queue
 
 from api import (
     GUEST,
@@ -328,14 +329,13 @@ def test_a_queue_is_described(broker, channel):
 
 @pytest.mark.parametrize(
     "name",
-    [b"a/b", b"/", b"%2F", b"100%", b"a b+c?d#e", b"..", b'"\\\r\n\0', b"\xc3\xa9\xff", b"n" * 255],
+    [b"a/b", b"/", b"%2F", b"100%", b"a b+c?d#e", b"..", b'"\\\t\0', b"\xc3\xa9\xff", b"n" * 255],
     ids=lambda name: repr(name[:12]),
 )
-def test_a_queue_may_have_any_name(broker, channel, name):
-    # Declaring strips line ends from a name, as in RabbitMQ.
-    name = channel.queue_declare(name, exclusive=True, arguments={b"\xfe": b"\xfd"}).method.queue
+def test_a_queue_may_have_any_name(broker, wire, name):
+    wire.call(Queue.Declare(queue=name, exclusive=True, arguments={b"\xfe": b"\xfd"}))
     info = queue_info(broker, name)
-    assert info["name"] == (name if isinstance(name, str) else name.decode(errors="replace"))
+    assert info["name"] == name.decode(errors="replace")
     assert (info["exclusive"], info["arguments"]) == (True, {"\ufffd": "\ufffd"})
     assert skip(broker, name, 0) == 0
 

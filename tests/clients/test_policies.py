@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pika
 import pytest
+from pika.spec import Queue
 
 from api import call, delete_policy, path, put_policy, queue_info, rewind
 from harness import Broker, eventually
@@ -199,11 +200,11 @@ class TestChoice:
             ("^raw", b"raw\xff", True),
         ],
     )
-    def test_the_pattern_is_looked_for_in_the_name(self, broker, channel, pattern, name, applies):
+    def test_the_pattern_is_looked_for_in_the_name(self, broker, wire, pattern, name, applies):
         put_policy(broker, "p", pattern, LIMIT)
-        channel.queue_declare(name, exclusive=True)
+        wire.call(Queue.Declare(queue=name, exclusive=True))
         assert policy_of(broker, name) == ("p" if applies else None)
-        channel.queue_delete(name)
+        wire.call(Queue.Delete(queue=name))
 
     def test_the_highest_priority_wins_and_then_the_first_name(self, broker, queue):
         for name, priority in [("m", 0), ("z", 5), ("low", -1), ("a", 5), ("b", 5)]:
