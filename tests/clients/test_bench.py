@@ -15,7 +15,9 @@ from harness import BINARY, free_ports
 from steps import await_ready, counts, drain, publish, unique
 from wire import BODY, HEARTBEAT, HOST, METHOD, PATIENCE_S, frame, method_frame
 
-FAULTS = ("lost", "duplicated", "reordered", "damaged", "unexpected", "nacked")
+FAULTS = ("lost", "duplicated", "reordered", "damaged", "unexpected", "nacked", "early", "overlapped")
+KEYED = "--queue-arg x-ordering-key=key"
+DEDUPLICATED = "--ids --queue-arg x-message-deduplication=true"
 
 
 class Bench:
@@ -126,6 +128,13 @@ def relayed(broker):
         ("--routing fanout --queues 3", 3),
         ("--routing topic --queues 3 --bindings 210", 1),
         ("--queue-type quorum", 1),
+        ("--expiration 60000", 1),
+        (f"--publishers 2 --queues 2 {DEDUPLICATED}", 1),
+        ("--priorities 4 --prefetch 10 --queue-arg x-max-priority=3", 1),
+        (f"--keys 7 --publishers 2 --queues 2 --consumers 4 {KEYED}", 1),
+        ("--via reject --queues 2", 1),
+        ("--via expiry --delay 30 --queues 2", 1),
+        ("--via delay --delay 1 --delay-max 50 --queues 2", 1),
     ],
 )
 def test_every_message_arrives_and_is_acked(bench, channel, options, copies):
@@ -167,6 +176,66 @@ def test_a_drain_checks_a_fill_and_leaves_some_unacked(bench, channel):
     await_ready(channel, bench.queue, 101)
     assert bench.passes(f"--mode drain {shape} --leave-unacked 10")["delivered"] == 101
     await_ready(channel, bench.queue, 10)
+
+
+def test_messages_carry_what_was_asked_for(bench, channel):
+    bench.passes("--mode fill --count 40 --ids --priorities 3 --expiration 60000")
+    sent = [channel.basic_get(bench.queue, auto_ack=True)[1] for _ in range(40)]
+    assert len({properties.message_id for properties in sent}) == 40
+    assert {(p.priority, p.expiration) for p in sent} == {(n, "60000") for n in range(3)}
+
+
+def test_order_is_checked_within_each_priority(bench, broker):
+    shape = "--count 40 --priorities 2"
+    bench.passes(f"--mode fill {shape}")
+    channel = broker.channel(confirm=True)
+    publish(channel, bench.queue, *reversed(drain(channel, bench.queue)))
+    assert faults(bench.fails(f"--mode drain {shape}")) == {"reordered": 38}
+
+
+def test_order_is_checked_within_each_key(bench, broker):
+    bench.passes("--mode fill --count 4 --keys 2")
+    channel = broker.channel(confirm=True)
+    a1, b1, a2, b2 = drain(channel, bench.queue)
+    publish(channel, bench.queue, b1, b2, a2, a1)
+    assert faults(bench.fails("--mode drain --count 4 --keys 2 --prefetch 1")) == {"reordered": 1}
+
+
+def test_two_messages_of_a_key_in_flight_are_found(bench):
+    bench.passes("--mode fill --count 5 --keys 3")
+    report = bench.fails("--mode drain --count 5 --keys 3 --leave-unacked 1")
+    assert faults(report) == {"overlapped": 2}
+
+
+def test_only_the_first_of_a_stuck_key_may_come(bench):
+    shape = "--count 60 --stuck 50 --keys 5"
+    bench.passes(f"--mode fill {shape} {KEYED}")
+    assert bench.passes(f"--mode drain {shape} --consumers 2")["completed"] == 11
+    bench.passes(f"--mode fill {shape} --fresh")
+    assert faults(bench.fails(f"--mode drain {shape} --ack-every 1"))["duplicated"] == 49
+
+
+@pytest.mark.parametrize(("options", "taken"), [(DEDUPLICATED, 0), ("--ids", 12)])
+def test_a_resend_counts_what_the_queues_take(bench, options, taken):
+    shape = f"--count 102 --publishers 2 --queues 2 {options}"
+    bench.passes(shape)
+    report = bench.run(f"{shape} --mode resend --sample 10", int(taken > 0))
+    assert (report["confirmed"], report["duplicated"]) == (12, taken)
+
+
+def test_rejected_messages_are_counted(bench):
+    assert bench.passes("--via reject --count 50")["rejected"] == 50
+
+
+def test_lateness_leaves_out_the_delay(bench):
+    report = bench.passes("--via delay --delay 300 --count 5")
+    assert report["lateness_max_ms"] == pytest.approx(report["delivery_max_ms"] - 300, abs=0.01)
+
+
+def test_an_early_message_is_found(bench):
+    # The message's own TTL is the lower one, so it wins.
+    report = bench.fails("--via expiry --delay 20000 --expiration 1 --count 5")
+    assert faults(report) == {"early": 5}
 
 
 def flipped(body, at):
@@ -293,6 +362,14 @@ def test_refusals_are_quoted(bench):
         ("--queue-arg bare", "--queue-arg takes KEY=VALUE"),
         ("--mode drain", "needs --count"),
         ("--count 100 --leave-unacked 10 --prefetch 10", "--prefetch must be"),
+        ("--via delay", "--delay goes with"),
+        ("--via delay --delay 9 --delay-max 8", "--delay-max is below"),
+        ("--via delay --delay 30000", "--timeout must be above the longest delay"),
+        ("--via reject --routing fanout", "--via needs --routing direct"),
+        ("--keys 2 --priorities 2", "exclude each other"),
+        ("--keys 9000000 --publishers 2", "too many keys"),
+        ("--mode resend --count 1", "--mode resend needs --ids"),
+        ("--stuck 5 --keys 1 --count 9", "--stuck needs"),
         ("--speed 1", "unknown option '--speed'"),
         ("--size", "--size needs a value"),
     ],
