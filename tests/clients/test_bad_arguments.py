@@ -142,7 +142,6 @@ def test_exchange(wire, connection, kind, arguments, culprit):
     [
         ours(stream_offset="middle"),
         ours(stream_offset=True),
-        ours(stream_offset=-1),
         ours(consumer_timeout=-1),
         case({"stream_filter": "red"}, pytest.mark.holdfast_only("stream filters are not built")),
     ],

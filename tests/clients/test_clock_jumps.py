@@ -38,6 +38,8 @@ def broker(make_broker, offset_file):
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
     assert library, "this test needs libfaketime, which is not installed"
     environment = {
+        # ASan's allocator must not read the clock: libfaketime allocates while it starts.
+        "ASAN_OPTIONS": "allocator_release_to_os_interval_ms=-1",
         "LD_PRELOAD": str(library),
         "FAKETIME_TIMESTAMP_FILE": str(offset_file),
         "FAKETIME_NO_CACHE": "1",

@@ -243,13 +243,13 @@ def test_reject_may_send_a_message_to_the_back_of_its_own_queue(channel, declare
 def test_moves_and_cycles_are_counted(own_broker):
     channel = own_broker.channel(confirm=True)
     loop = declare_queue(channel, arguments=rules(message_ttl=1, dead_letter_exchange=""))
-    source = declare_queue(channel, arguments=rules(**dead_letters_to(loop)))
-    plain = declare_queue(channel, arguments=rules(message_ttl=0, **dead_letters_to(source)))
+    target = declare_queue(channel)
+    source = declare_queue(channel, arguments=rules(message_ttl=0, **dead_letters_to(target)))
     publish(channel, loop, b"m")
     eventually(lambda: dropped(own_broker, "cycle") == 1, "the cycle to be counted")
     assert api.queue_info(own_broker, loop)["messages_dead"] == 0
-    publish(channel, plain, *numbered(2))
-    await_ready(channel, source, 2)
+    publish(channel, source, *numbered(2))
+    await_ready(channel, target, 2)
     assert own_broker.metrics()["holdfast_messages_dead_lettered_total"] == 2
 
 

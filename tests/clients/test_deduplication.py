@@ -42,13 +42,18 @@ def test_first_copy_is_kept_and_the_rest_are_confirmed_not_returned(channel, que
     assert drain(channel, queue) == [b"first", b"other"]
 
 
-@pytest.mark.parametrize("fate", ["unacked", "acked", "rejected", "purged"])
+FATES = {
+    "unacked": get,
+    "acked": drain,
+    "rejected": lambda channel, queue: channel.basic_reject(get(channel, queue).tag, requeue=False),
+    "purged": lambda channel, queue: channel.queue_purge(queue),
+}
+
+
+@pytest.mark.parametrize("fate", FATES)
 def test_id_is_remembered_whatever_became_of_the_message(channel, queue, fate):
     publish(channel, queue, b"first", message_id="a")
-    if fate == "purged":
-        channel.queue_purge(queue)
-    elif (delivery := get(channel, queue, auto_ack=fate == "acked")) and fate == "rejected":
-        channel.basic_reject(delivery.tag, requeue=False)
+    FATES[fate](channel, queue)
     publish(channel, queue, b"second", message_id="a")
     assert drain(channel, queue) == []
 

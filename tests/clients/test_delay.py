@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from pika.exceptions import UnroutableError
+from pika.exceptions import ChannelClosedByBroker, UnroutableError
 
 import api
 from steps import (
@@ -25,6 +25,7 @@ from steps import (
     mark_time,
     now_ms,
     numbered,
+    pause,
     publish,
     rules,
 )
@@ -90,7 +91,7 @@ def test_equal_delays_keep_their_order(channel, exchange, queue):
     assert bodies(await_all(channel, queue, 50)) == numbered(50)
 
 
-@pytest.mark.parametrize("long_ms", [HOUR_MS, 2**32 + 1, 24 * 365 * 50 * HOUR_MS, 2**63 - 1])
+@pytest.mark.parametrize("long_ms", [HOUR_MS, 2**32 + 1, 500 * 365 * 24 * HOUR_MS])
 def test_short_delay_does_not_wait_behind_a_long_one(broker, channel, exchange, queue, long_ms):
     send(channel, exchange, b"long", long_ms)
     send(channel, exchange, b"short", 30)
@@ -102,6 +103,19 @@ def test_short_delay_does_not_wait_behind_a_long_one(broker, channel, exchange, 
 def test_without_a_positive_delay_it_is_routed_at_once(channel, exchange, queue, headers):
     publish(channel, "", b"m", exchange=exchange, headers=headers)
     assert [(d.body, d.properties.headers) for d in get_all(channel, queue)] == [(b"m", headers)]
+
+
+def test_delay_may_be_a_string_of_digits(channel, exchange, queue):
+    inbox = Inbox(channel, queue)
+    watch = Stopwatch()
+    send(channel, exchange, b"m", "100")
+    assert watch.ms_until(inbox.next()) >= 100
+
+
+def test_delay_beyond_the_limit_is_refused(broker, channel, exchange):
+    with pytest.raises(ChannelClosedByBroker, match=r"406.*'x-delay'"):
+        send(channel, exchange, b"m", 2**63 - 1)
+    assert pending(broker, exchange) == 0
 
 
 def test_other_exchanges_ignore_the_header(channel, queue):
@@ -158,6 +172,35 @@ def test_ttl_starts_when_the_delay_is_over(channel, exchange, queue):
     watch = Stopwatch()
     send(channel, exchange, b"m", 200, expiration="100")
     assert watch.ms_until(inbox.next()) >= 300
+
+
+def test_full_queue_loses_no_delayed_message(channel, exchange, queue):
+    full = declare_queue(channel, arguments=rules(max_length=1, overflow="reject-publish"))
+    channel.queue_bind(full, exchange)
+    for body in numbered(3):
+        send(channel, exchange, body, 10)
+    await_ready(channel, full, 1)
+    pause(100)
+    assert bodies(Inbox(channel, full).take(3)) == numbered(3)
+    assert bodies(await_all(channel, queue, 3)) == numbered(3)
+
+
+def test_delay_is_served_once_even_if_the_dead_letter_comes_back(channel, exchange, queue):
+    source = declare_queue(channel, arguments=rules(dead_letter_exchange=exchange))
+    channel.queue_bind(source, exchange)
+    send(channel, exchange, b"m", 10)
+    channel.basic_reject(await_get(channel, source).tag, requeue=False)
+    again = await_get(channel, source)
+    assert (again.headers["x-delay"], again.deaths) == (-10, [(source, "rejected", 1)])
+
+
+def test_resends_are_deduplicated_when_they_fire(channel, exchange, queue):
+    once = declare_queue(channel, arguments=rules(message_deduplication=True))
+    channel.queue_bind(once, exchange)
+    for body in numbered(2):
+        send(channel, exchange, body, 10, message_id="a")
+    await_ready(channel, queue, 2)
+    assert drain(channel, once) == [b"0"]
 
 
 def test_rolled_back_message_never_fires(broker, channel, exchange, queue):

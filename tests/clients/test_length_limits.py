@@ -145,8 +145,8 @@ def test_limit_is_exact_in_a_burst_and_each_publish_has_one_outcome(wire, channe
 def test_publisher_without_confirms_is_not_told(wire, channel, declare):
     queue = declare(max_length=1, overflow="reject-publish")
     wire.send(message(queue, b"0", mandatory=True), message(queue, b"1", mandatory=True))
-    assert wire.ready_count(queue) == 1
-    assert drain(channel, queue) == [b"0"]
+    assert wire.get(queue).body == b"0"
+    assert drain(channel, queue) == []
 
 
 def test_commit_that_fits_exactly(broker, channel, declare):

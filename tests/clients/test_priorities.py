@@ -115,7 +115,7 @@ def test_low_priority_expires_behind_a_high_one(channel, declare, queue):
 def assert_two_to_one(deliveries):
     """Six normal messages were published, and then six high ones."""
     taken = order(deliveries)
-    assert [n for n in taken if n < 6] + [n for n in taken if n >= 6] == list(range(12))
+    assert sorted(taken, key=lambda n: n >= 6) == list(range(12))
     assert [sum(n >= 6 for n in taken[at : at + 3]) for at in (0, 3, 6, 9)] == [2, 2, 2, 0]
 
 

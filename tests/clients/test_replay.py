@@ -82,8 +82,7 @@ def test_purged_messages_and_plain_queues_keep_nothing(broker, channel, declare,
         get(channel, name, auto_ack=True)
         channel.queue_purge(name)
     assert (api.rewind(broker, queue, 0), drain(channel, queue)) == (1, [b"acked"])
-    api.call(broker, "POST", api.path("queues", "/", plain, "rewind"), {"timestamp_ms": 0})
-    assert drain(channel, plain) == []
+    assert (api.rewind(broker, plain, 0), drain(channel, plain)) == (0, [])
 
 
 def test_overflowed_messages_are_kept(broker, channel, declare):

@@ -53,6 +53,7 @@ def first_offset(broker, stream):
         ("last", 4),
         ("next", 5),
         (None, 5),
+        (-1, 0),
         (0, 0),
         (3, 3),
         (5, 5),
