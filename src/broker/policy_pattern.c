@@ -4,10 +4,18 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/number_map.h"
 
 enum {
     HEAP_MAX_KIB = 256,
     PREFIX_SIZE_MAX = 64,
+    /* A verdict that took more steps is remembered, so that a change of other policies does not
+     * pay for it again on every queue. */
+    CHEAP_STEPS_MAX = 128,
+    REMEMBERED_MAX = 256 * 1024,
 };
 
 struct hf_name_pattern {
@@ -17,6 +25,7 @@ struct hf_name_pattern {
     pcre2_match_context *limits;
     pcre2_match_data *scratch;
     uint64_t steps, last_step;
+    hf_number_map remembered; /* Verdicts, by the hash of the name. */
 };
 
 /* PCRE2's own match limit starts again at each position in the name, so it bounds too little. */
@@ -93,14 +102,11 @@ void hf_name_pattern_free(hf_name_pattern *pattern) {
     pcre2_match_data_free(pattern->scratch);
     pcre2_match_context_free(pattern->limits);
     pcre2_code_free(pattern->code);
+    hf_number_map_clear(&pattern->remembered);
     free(pattern);
 }
 
-hf_name_verdict hf_name_pattern_try(hf_name_pattern *pattern, hf_span name) {
-    const hf_span start = {name.data, hf_min(name.size, pattern->prefix_size)};
-    if (!hf_span_equal(start, (hf_span){pattern->prefix, pattern->prefix_size})) {
-        return HF_NAME_DIFFERS;
-    }
+static hf_name_verdict match(hf_name_pattern *pattern, hf_span name) {
     pattern->last_step = pattern->steps + HF_NAME_PATTERN_STEPS_MAX;
     int result = pcre2_match(pattern->code, text_of(name), name.size, 0, 0, pattern->scratch,
                              pattern->limits);
@@ -109,6 +115,24 @@ hf_name_verdict hf_name_pattern_try(hf_name_pattern *pattern, hf_span name) {
                    result == PCRE2_ERROR_HEAPLIMIT
                ? HF_NAME_TOO_COSTLY
                : HF_NAME_DIFFERS;
+}
+
+hf_name_verdict hf_name_pattern_try(hf_name_pattern *pattern, hf_span name) {
+    const hf_span start = {name.data, hf_min(name.size, pattern->prefix_size)};
+    if (!hf_span_equal(start, (hf_span){pattern->prefix, pattern->prefix_size})) {
+        return HF_NAME_DIFFERS;
+    }
+    uint64_t key = XXH3_64bits(name.data, name.size);
+    uint64_t known = hf_number_map_get(&pattern->remembered, key);
+    if (known != 0) return (hf_name_verdict)known;
+
+    uint64_t steps_before = pattern->steps;
+    hf_name_verdict verdict = match(pattern, name);
+    if (pattern->steps - steps_before > CHEAP_STEPS_MAX) {
+        if (pattern->remembered.count == REMEMBERED_MAX) hf_number_map_clear(&pattern->remembered);
+        hf_number_map_set(&pattern->remembered, key, verdict);
+    }
+    return verdict;
 }
 
 uint64_t hf_name_pattern_steps(const hf_name_pattern *pattern) {

@@ -13,7 +13,7 @@ enum {
 typedef struct hf_name_pattern hf_name_pattern;
 
 typedef enum {
-    HF_NAME_DIFFERS,
+    HF_NAME_DIFFERS = 1,
     HF_NAME_MATCHES,
     HF_NAME_TOO_COSTLY,
 } hf_name_verdict;

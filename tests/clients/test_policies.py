@@ -248,6 +248,8 @@ class TestChoice:
         channel.queue_declare("aaa", durable=True)
         assert (policy_of(own_broker, name), policy_of(own_broker, "aaa")) == ("plain", "costly")
         assert "policy 'costly' does not apply to" in own_broker.stderr()
+        put_policy(own_broker, "unrelated", "^b", LIMIT)
+        assert policy_of(own_broker, name) == "plain"
 
         status, answer = put(own_broker, "another", VALID | {"pattern": costly})
         assert status == 400
