@@ -55,15 +55,15 @@ static bool consume_replies(amqp_channel *channel, const subscription *wanted) {
     return true;
 }
 
-static void apply_arguments(amqp_consumer *consumer, const hf_queue *queue, hf_span arguments) {
+static void apply_arguments(amqp_consumer *consumer, const hf_rules *rules, hf_span arguments) {
     hf_attribute priority;
     if (hf_attributes_find(arguments, "x-priority", &priority)) {
         consumer->base.priority = (int64_t)hf_load_u64(priority.value.data);
     }
     uint64_t own_ms = hf_rules_resolve(HF_ON_CONSUMER, arguments, (hf_span){0}).consumer_timeout_ms;
     consumer->has_own_timeout = own_ms != 0;
-    consumer->timeout_ms = own_ms != 0 ? own_ms : amqp_timeout_of(consumer->channel, queue);
-    consumer->reads_stream = hf_queue_describe(queue).rules->subject == HF_ON_STREAM;
+    consumer->timeout_ms = own_ms != 0 ? own_ms : amqp_timeout_of(consumer->channel, rules);
+    consumer->reads_stream = rules->subject == HF_ON_STREAM;
     amqp_set_stream_start(&consumer->base, arguments);
 }
 
@@ -73,11 +73,12 @@ static bool consume_queue(amqp_channel *channel, const subscription *wanted) {
     amqp_label label = amqp_queue_label(channel, wanted->queue);
     if (!amqp_arguments_check(channel, HF_ON_CONSUMER, &label, wanted->table)) return false;
     hf_span arguments = amqp_arguments_convert(channel, wanted->table);
-    if (!amqp_check_reader(channel, queue, arguments, wanted->no_ack)) return false;
+    hf_queue_info info = hf_queue_describe(queue);
+    if (!amqp_check_reader(channel, &info, arguments, wanted->no_ack)) return false;
 
     amqp_consumer *consumer = amqp_consumer_create(channel, wanted->tag, wanted->no_ack);
     consumer->base.exclusive = wanted->exclusive;
-    apply_arguments(consumer, queue, arguments);
+    apply_arguments(consumer, info.rules, arguments);
     if (hf_consumer_attach(&consumer->base, queue) == HF_DONE) return true;
     amqp_channel_fail(channel, AMQP_ACCESS_REFUSED, "%s in exclusive use", label.text);
     return false;
@@ -141,7 +142,9 @@ void amqp_basic_get(amqp_channel *channel, hf_reader *fields) {
     if (channel->connection->orphaned) return;
     amqp_skip_ticket(fields);
     hf_queue *queue = amqp_read_queue(channel, fields);
-    if (queue == NULL || !amqp_check_not_stream(channel, queue, "basic.get")) return;
+    if (queue == NULL) return;
+    hf_queue_info info = hf_queue_describe(queue);
+    if (!amqp_check_not_stream(channel, &info, "basic.get")) return;
     uint8_t bits = hf_read_u8(fields);
     bool no_ack = amqp_take_bit(&bits);
     if (!no_ack && channel->ledger.count >= AMQP_UNACKED_MAX) {
@@ -150,12 +153,11 @@ void amqp_basic_get(amqp_channel *channel, hf_reader *fields) {
                           AMQP_UNACKED_MAX);
         return;
     }
-    uint64_t ready_count = hf_queue_describe(queue).ready_count;
-    uint64_t timeout_ms = amqp_timeout_of(channel, queue);
+    uint64_t timeout_ms = amqp_timeout_of(channel, info.rules);
     hf_delivery delivery;
     hf_status status = hf_queue_get(queue, &channel->waiter, &delivery);
     if (status == HF_DONE) {
-        send_get_ok(channel, &delivery, hf_max(ready_count, 1) - 1);
+        send_get_ok(channel, &delivery, hf_max(info.ready_count, 1) - 1);
         amqp_track_delivery(channel, NULL, no_ack, timeout_ms, &delivery);
     } else if (status == HF_EMPTY) {
         size_t start = amqp_channel_start(channel, AMQP_BASIC_GET_EMPTY);

@@ -145,7 +145,9 @@ static void answer_removal(amqp_channel *channel, amqp_method_id method, hf_remo
 void amqp_queue_purge(amqp_channel *channel, hf_reader *fields) {
     amqp_skip_ticket(fields);
     hf_queue *queue = amqp_read_queue(channel, fields);
-    if (queue == NULL || !amqp_check_not_stream(channel, queue, "queue.purge")) return;
+    if (queue == NULL) return;
+    hf_queue_info info = hf_queue_describe(queue);
+    if (!amqp_check_not_stream(channel, &info, "queue.purge")) return;
     uint8_t bits = hf_read_u8(fields);
     bool no_wait = amqp_take_bit(&bits);
     answer_removal(channel, AMQP_QUEUE_PURGE_OK, hf_queue_purge(queue), no_wait);

@@ -4,23 +4,21 @@
 
 #define START_ARGUMENT "x-stream-offset"
 
-bool amqp_check_not_stream(amqp_channel *channel, const hf_queue *queue, const char *method) {
-    hf_queue_info info = hf_queue_describe(queue);
-    if (info.rules->subject != HF_ON_STREAM) return true;
+bool amqp_check_not_stream(amqp_channel *channel, const hf_queue_info *queue, const char *method) {
+    if (queue->rules->subject != HF_ON_STREAM) return true;
     amqp_channel_fail(channel, AMQP_NOT_IMPLEMENTED, "%s not supported by stream queues %s", method,
-                      amqp_queue_label(channel, info.spec.name).text);
+                      amqp_queue_label(channel, queue->spec.name).text);
     return false;
 }
 
-bool amqp_check_reader(amqp_channel *channel, const hf_queue *queue, hf_span arguments,
+bool amqp_check_reader(amqp_channel *channel, const hf_queue_info *queue, hf_span arguments,
                        bool no_ack) {
-    hf_queue_info info = hf_queue_describe(queue);
-    amqp_label label = amqp_queue_label(channel, info.spec.name);
+    amqp_label label = amqp_queue_label(channel, queue->spec.name);
     const amqp_consumers *consumers = &channel->consumers;
     hf_attribute start;
-    if (info.rules->subject != HF_ON_STREAM) {
+    if (queue->rules->subject != HF_ON_STREAM) {
         if (!hf_attributes_find(arguments, START_ARGUMENT, &start)) return true;
-        amqp_fail_for_queue_type(channel, START_ARGUMENT, &label, info.rules->subject);
+        amqp_fail_for_queue_type(channel, START_ARGUMENT, &label, queue->rules->subject);
     } else if (consumers->prefetch_each == 0 && consumers->prefetch_shared == 0) {
         amqp_channel_fail(channel, AMQP_PRECONDITION_FAILED,
                           "consumer prefetch count is not set for stream %s", label.text);

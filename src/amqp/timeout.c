@@ -5,9 +5,8 @@
 #include "amqp/consumer.h"
 #include "amqp/errors.h"
 
-uint64_t amqp_timeout_of(const amqp_channel *channel, const hf_queue *queue) {
-    uint64_t timeout_ms = hf_queue_describe(queue).rules->consumer_timeout_ms;
-    if (timeout_ms != 0) return timeout_ms;
+uint64_t amqp_timeout_of(const amqp_channel *channel, const hf_rules *rules) {
+    if (rules->consumer_timeout_ms != 0) return rules->consumer_timeout_ms;
     return channel->connection->client.holds_deliveries ? HF_NEVER : AMQP_CONSUMER_TIMEOUT_MS;
 }
 
@@ -16,7 +15,8 @@ static void follow_rules(amqp_channel *channel) {
     HF_MAP_EACH (entry, &channel->consumers.by_tag) {
         amqp_consumer *consumer = HF_CONTAINER(entry, amqp_consumer, entry);
         if (consumer->has_own_timeout || consumer->base.queue == NULL) continue;
-        consumer->timeout_ms = amqp_timeout_of(channel, consumer->base.queue);
+        consumer->timeout_ms =
+            amqp_timeout_of(channel, hf_queue_describe(consumer->base.queue).rules);
         amqp_ledger_expect_timeout(&channel->ledger, consumer->timeout_ms);
     }
 }

@@ -164,6 +164,7 @@ static void history_never_outgrows_the_frame(void **state) {
 
 static void publish_id(rig_client *client, uint64_t id, size_t body_size) {
     hf_buf headers = {0};
+    hf_buf_add(&headers, BYTES("\2CCA\0\0\0\11S\0\0\0\4copy"));
     amqp_table_add_number(&headers, "x-deduplication-header", AMQP_TAG_LONG, id);
     publish_with(client, "q", hf_buf_span(&headers), body_size);
     hf_buf_free(&headers);
@@ -179,6 +180,7 @@ static void a_publish_that_waits_happens_once(void **state) {
         publish_id(client, id, 0);
         if (id % 500 == 499) rig_settle(*state);
     }
+    declare(client, "copy");
     rig_method(client, 1, AMQP_CONFIRM_SELECT, "1", 0);
     for (size_t i = 0; i < HF_COUNT(body_sizes); i++) {
         rig_settle(*state);
@@ -190,7 +192,12 @@ static void a_publish_that_waits_happens_once(void **state) {
     rig_settle(*state);
     assert_outcomes(client, "aaaa");
     assert_int_equal(stats_of(*state).dropped[HF_DROP_DUPLICATE], HF_COUNT(body_sizes));
-    assert_int_equal(stats_of(*state).ready_count, count + 1);
+    assert_int_equal(stats_of(*state).ready_count, count + 1 + HF_COUNT(body_sizes) + 1);
+    for (size_t i = 0; i < HF_COUNT(body_sizes); i++) {
+        hf_span id = amqp_table_get(get_headers(*state, client, "copy"), "x-deduplication-header",
+                                    AMQP_TAG_LONG);
+        assert_int_equal(hf_read_u64(&(hf_reader){id.data, id.size, false}), 1000 * i);
+    }
 }
 
 int main(void) {

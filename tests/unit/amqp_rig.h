@@ -9,6 +9,7 @@
 #include "amqp/table.h"
 #include "amqp/wire.h"
 #include "base/log.h"
+#include "broker/state.h"
 #include "sim/node.h"
 
 enum {
@@ -132,8 +133,10 @@ static inline void rig_stop(rig *self) {
         hf_buf_free(&self->clients[i].received);
     }
     rig_pass(self, 2000);
-    hf_stats stats = hf_broker_stats(self->node.broker);
-    HF_ASSERT(stats.session_count == 0 && stats.ready_count == stats.stored_count);
+    HF_ASSERT(hf_broker_stats(self->node.broker).session_count == 0);
+    HF_MAP_EACH (entry, &self->node.broker->queues) {
+        HF_ASSERT(hf_queue_describe(HF_CONTAINER(entry, hf_queue, by_id)).out_count == 0);
+    }
     amqp_destroy(self->protocol);
     sim_node_free(&self->node);
 }
