@@ -4,7 +4,6 @@ import pytest
 from pika.spec import Basic
 
 from steps import (
-    QUORUM,
     Inbox,
     await_ready,
     bodies,
@@ -87,15 +86,6 @@ def test_requeued_message_goes_to_a_waiting_consumer(broker, channel, queue, hel
     inbox = Inbox(broker.channel(), queue)
     channel.basic_nack(2)
     assert marks(inbox.take(1)) == [(b"1", True)]
-
-
-@pytest.mark.holdfast_only
-def test_quorum_queue_keeps_a_message_however_often_it_is_requeued(channel):
-    queue = declare_queue(channel, arguments=QUORUM)
-    publish(channel, queue, b"poison")
-    for _ in range(30):
-        channel.basic_reject(get(channel, queue).tag)
-    assert drain(channel, queue) == [b"poison"]
 
 
 def test_recover_requeues_everything(channel, queue, held):

@@ -7,7 +7,7 @@ import pytest
 from pika.spec import Basic, Queue
 
 from harness import eventually
-from steps import KIB, MIB, bound_queue, declare_exchange, declare_queue, drain, publish
+from steps import KIB, MIB, bound_queue, declare_exchange, declare_queue, drain, publish, unique
 from wire import message
 
 pytestmark = pytest.mark.holdfast_only
@@ -45,7 +45,8 @@ def read_back(broker, queue, numbers, size, unacked=()):
         assert intact, f"expected message {number}, got one that starts {delivery.body[:8]}"
         if number not in unacked:
             wire.send(Basic.Ack(delivery.method.delivery_tag))
-    wire.round_trip()
+    # Acks are not confirmed, but a later declare-ok on their channel covers them.
+    wire.call(Queue.Declare(queue=unique("q"), durable=True))
     return wire
 
 

@@ -132,7 +132,16 @@ def test_without_a_dead_letter_exchange_it_is_parked(broker, channel, declare):
 
 
 @parking
-def test_parked_messages_outlive_their_ttl_and_their_queue(channel, declare):
+@only_on("quorum")
+def test_quorum_queue_with_default_settings_loses_no_poison_message(channel, declare):
+    source = declare()
+    publish(channel, source, b"poison")
+    fail(channel, source, 21)
+    assert bodies(await_parked(channel, source, 1)) == [b"poison"]
+
+
+@parking
+def test_parked_message_sheds_its_ttl_and_outlives_its_queue(channel, declare):
     source = declare(delivery_limit=0)
     publish(channel, source, b"poison", expiration=str(HOUR_MS))
     fail(channel, source, 1)
