@@ -257,9 +257,10 @@ hf_read_result hf_cache_read(hf_store *store, hf_message_log *log, uint64_t offs
         if (reading && !w->read_ahead_tried && cache->fetch == NULL) read_ahead(store, w, upcoming);
         return HF_READ_DONE;
     }
-    bool failed = cache->failed && cache->failed_offset == offset;
-    cache->failed = false;
-    if (failed) {
+    /* It stays for the reader that met it: a log can have several, which must not take turns for
+     * ever. */
+    if (cache->failed && cache->failed_offset == offset) {
+        cache->failed = false;
         free_if_unused(store, cache);
         return HF_READ_FAILED;
     }
