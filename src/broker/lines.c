@@ -146,8 +146,22 @@ static void pass_on(hf_key_lines *lines, uint64_t label) {
     }
 }
 
+static bool leads_its_line(const hf_key_lines *lines, uint64_t offset) {
+    uint64_t slot = hf_number_map_get(&lines->keys, hf_number_map_get(&lines->labels, offset));
+    if (slot < FIRST_LINE) return true;
+    const line *behind = &lines->lines.items[slot - FIRST_LINE];
+    hf_range next =
+        behind->offsets.size > 0 ? hf_ranges_next(&behind->offsets, 0) : behind->spilled;
+    return hf_range_empty(next) || next.first > offset;
+}
+
 bool hf_lines_hold(const hf_key_lines *lines, hf_range offsets) {
-    return hf_ranges_count_within(&lines->holders, offsets) == offsets.end - offsets.first;
+    hf_range unscanned = hf_cursor_next_pending(lines->cursor, lines->scanned);
+    if (!hf_range_empty(unscanned) && unscanned.first < offsets.first) return false;
+    for (uint64_t offset = offsets.first; offset < offsets.end; offset++) {
+        if (!hf_ranges_has(&lines->holders, offset) || !leads_its_line(lines, offset)) return false;
+    }
+    return true;
 }
 
 void hf_lines_note_ready(hf_key_lines *lines, hf_range offsets) {

@@ -15,7 +15,8 @@ hf_status hf_lines_next(hf_cursor *cursor, hf_range *run);
 /* Frees the cursor's lines, so that the next use works them out anew. */
 void hf_lines_reset(hf_cursor *cursor);
 
-/* False when some of them went out before their keys were looked at. */
+/* False when some of them went out before their keys were looked at, or an earlier message of
+ * their key may have come back since. */
 bool hf_lines_hold(const hf_key_lines *lines, hf_range offsets);
 void hf_lines_note_ready(hf_key_lines *lines, hf_range offsets);
 void hf_lines_note_taken(hf_key_lines *lines, hf_range offsets);
