@@ -105,7 +105,7 @@ static void record_cursors_if_due(hf_broker *broker, uint64_t now_ms) {
 static void tick(hf_broker *broker) {
     broker->next_tick_ms = broker->now_ms + TICK_MS;
     hf_ids_tick(broker);
-    /* Each lets go of what it can, and stops waiting for the mover. */
+    /* Each lets go of what it can. */
     if (!hf_broker_disk_short(broker)) return;
     HF_MAP_EACH (entry, &broker->queues) hf_queue_activate(HF_CONTAINER(entry, hf_queue, by_id));
 }

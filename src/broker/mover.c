@@ -14,6 +14,7 @@
 enum {
     RETRY_MS = 500,
     RETRY_AFTER_PROGRESS_MS = 10,
+    CHECKPOINT_PAUSE_MS = 5,
     /* Trying many again takes time, and must stay a small share of it. */
     STUCK_PER_RETRY_MS = 100,
 };
@@ -125,6 +126,19 @@ static bool has_target(hf_targets targets, uint64_t queue_id) {
     return false;
 }
 
+/* HF_DONE, or HF_AGAIN when the queue will get a turn for it. */
+static hf_status find_room(hf_queue *queue, size_t size) {
+    hf_broker *broker = queue->broker;
+    hf_room room = hf_store_room_to_move(broker->store, size);
+    queue->mover.cramped = room == HF_NO_ROOM;
+    if (room == HF_ROOM) return HF_DONE;
+    hf_ticket next = hf_store_applied_index(broker->store) + 1;
+    if (room == HF_ROOM_SOON && next <= hf_store_last_index(broker->store))
+        return hf_broker_await(broker, next, &queue->mover.waiter);
+    hf_alarm_set(queue, broker->now_ms + (room == HF_NO_ROOM ? RETRY_MS : CHECKPOINT_PAUSE_MS));
+    return HF_AGAIN;
+}
+
 /* HF_DONE, HF_AGAIN, or HF_FULL. */
 static hf_status hand_over(hf_cursor *cursor, uint64_t offset, hf_targets targets,
                            const hf_publication *publication) {
@@ -135,13 +149,15 @@ static hf_status hand_over(hf_cursor *cursor, uint64_t offset, hf_targets target
     if (has_target(targets, mover->refused_by)) return HF_FULL;
     size_t size = hf_publish_size(publication, targets.count) + HF_SHELVE_ONE_SIZE;
     hf_parcel parcel = {publication, targets, .deduplicated = queue->is_holder};
-    hf_status status = hf_broker_admit(broker, size, &mover->waiter);
+    hf_status status = find_room(queue, size);
     if (status == HF_DONE) {
         hf_publish_start_trial(broker);
         status = hf_publish_try(broker, &parcel, &mover->waiter);
     }
     if (status == HF_FULL) {
-        mover->refused_by = parcel.refuser->id;
+        /* One that is too large even for an empty queue holds up no other. */
+        if (publication->message.body.size <= parcel.refuser->rules.bytes_max)
+            mover->refused_by = parcel.refuser->id;
         mover->worth_retrying = true;
     }
     if (status != HF_DONE) return status;
@@ -277,7 +293,7 @@ void hf_mover_turn(hf_queue *queue) {
         }
     }
     mover->due.count = mover->due_taken = 0;
-    mover->retrying = false;
+    mover->retrying = mover->cramped = false;
     if (stuck_count == 0) {
         mover->retry_at_ms = mover->refused_by = 0;
         return;
@@ -296,12 +312,11 @@ void hf_mover_release(hf_cursor *cursor, uint64_t offset) {
 
 bool hf_mover_behind(const hf_queue *holder) {
     /* That wait can be long, and other timers must not share it. */
-    return holder->mover.due.count >= HF_TURN_BUDGET && !hf_broker_disk_short(holder->broker);
+    return holder->mover.due.count >= HF_TURN_BUDGET && !holder->mover.cramped;
 }
 
 bool hf_mover_busy(const hf_queue *queue) {
-    return !queue->is_holder && hf_queue_census(queue).moving > 0 &&
-           !hf_broker_disk_short(queue->broker);
+    return !queue->is_holder && hf_queue_census(queue).moving > 0 && !queue->mover.cramped;
 }
 
 void hf_mover_withdraw(hf_cursor *cursor, hf_range range, hf_ranges *taken) {

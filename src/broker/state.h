@@ -74,8 +74,9 @@ typedef struct {
     hf_queue *queue;
     hf_message_log *log;
 
-    hf_shelves shelves; /* Applied, as are the next two. */
+    hf_shelves shelves; /* Applied, as are the next three. */
     hf_ranges revived;
+    uint64_t revival_count;
     uint64_t bound; /* No message from here on has been delivered. */
 
     hf_ranges ready, out;
@@ -116,6 +117,7 @@ typedef struct {
     size_t due_taken;     /* from this one on. */
     uint64_t retry_at_ms, topology_seen;
     uint64_t refused_by;       /* The id of a full queue that holds some up, or 0. */
+    bool cramped;              /* At the last try, the disk had no room. */
     bool worth_retrying;       /* An obstacle may go with no change of topology. */
     bool retrying, progressed; /* Stuck ones are being tried, and some have moved. */
     bool warned;

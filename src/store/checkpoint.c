@@ -22,13 +22,22 @@ typedef struct {
     hf_error error;
 } checkpoint_job;
 
-uint64_t hf_checkpoint_row_lag(const hf_store *store) {
+static uint64_t unindexed_row_count(const hf_store *store) {
     uint64_t count = store->logs.recent_count;
     for (const hf_table_state *table = store->tables; table < store->tables + HF_TABLE_COUNT;
          table++) {
         count += table->newest.rows.count + table->frozen.rows.count;
     }
-    return count / hf_max(store->sizes.checkpoint_rows, store->checkpoint.size / HF_ROW_SIZE);
+    return count;
+}
+
+uint64_t hf_checkpoint_row_lag(const hf_store *store) {
+    return unindexed_row_count(store) /
+           hf_max(store->sizes.checkpoint_rows, store->checkpoint.size / HF_ROW_SIZE);
+}
+
+uint64_t hf_checkpoint_room_needed(const hf_store *store) {
+    return 2 * store->checkpoint.size + unindexed_row_count(store) * sizeof(hf_row);
 }
 
 uint64_t hf_checkpoint_lag(const hf_store *store) {

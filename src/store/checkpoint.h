@@ -7,6 +7,8 @@
 /* How many times over the journal or the rows in memory have reached what starts a checkpoint. */
 uint64_t hf_checkpoint_lag(const hf_store *store);
 uint64_t hf_checkpoint_row_lag(const hf_store *store);
+/* On the disk, for the next one with its indexes. */
+uint64_t hf_checkpoint_room_needed(const hf_store *store);
 /* Starts one if it is due. */
 void hf_checkpoint_turn(hf_store *store);
 /* Asks for one when that would give disk back. */

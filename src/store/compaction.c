@@ -55,7 +55,7 @@ static bool is_small(const hf_store *store, const hf_data_file *file) {
 
 /* What an output may take. Its inputs go only after a checkpoint, which must still fit. */
 static uint64_t room(const hf_store *store) {
-    uint64_t checkpoint = 2 * store->checkpoint.size + store->logs.recent_count * sizeof(hf_row);
+    uint64_t checkpoint = hf_checkpoint_room_needed(store);
     return (store->stats.disk_available - hf_min(checkpoint, store->stats.disk_available)) / 2;
 }
 
