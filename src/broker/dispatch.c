@@ -62,7 +62,7 @@ static hf_status prepare(hf_cursor *cursor, uint64_t offset, bool graced, hf_del
     delivery->offset = offset;
     delivery->redelivered = hf_ranges_has(&cursor->repeats, offset);
     delivery->failure_count =
-        delivery->redelivered ? (uint32_t)hf_shelves_value(&cursor->failures, offset) : 0;
+        delivery->redelivered ? hf_failure_count(hf_shelves_value(&cursor->failures, offset)) : 0;
     return HF_DONE;
 }
 

@@ -59,14 +59,14 @@ static uint64_t back_off_ms(const hf_rules *rules, uint64_t failure_count) {
 }
 
 /* The one rule for retries. All of `offsets` have failed equally often. */
-static void retry(hf_cursor *cursor, hf_range offsets, uint64_t failure_count) {
+static void retry(hf_cursor *cursor, hf_range offsets, uint32_t failure_count) {
     const hf_queue *queue = cursor->queue;
     if (failure_count > queue->rules.delivery_limit) {
         hf_fate_die(cursor, offsets, HF_DEATH_DELIVERY_LIMIT);
         return;
     }
     hf_ranges failed = hf_ranges_of(offsets);
-    hf_shelf_tag tag = {HF_SHELF_FAILED, failure_count, 0};
+    hf_shelf_tag tag = {HF_SHELF_FAILED, hf_failure_value(failure_count, cursor->revival_count), 0};
     hf_shelves_put(&cursor->failures, tag, &failed);
     if (queue->rules.retry_min_ms == 0) {
         hf_cursor_give_back(cursor, offsets);
@@ -96,7 +96,7 @@ static void requeue(hf_cursor *cursor, hf_range offsets) {
         uint64_t earlier = hf_shelves_value(&cursor->failures, alike.end++);
         while (alike.end < offsets.end && hf_shelves_value(&cursor->failures, alike.end) == earlier)
             alike.end++;
-        retry(cursor, alike, earlier + 1);
+        retry(cursor, alike, (uint32_t)hf_min(hf_failure_count(earlier), UINT32_MAX - 1) + 1);
     }
 }
 

@@ -46,7 +46,8 @@ static void revive(hf_cursor *cursor, hf_replay_kind kind, uint64_t boundary, hf
             hf_ranges_add_within(revived, &shelf->offsets, (hf_range){boundary, cursor->log->end});
         }
     }
-    hf_shelving_stage(cursor, (hf_shelf_tag){.kind = HF_SHELF_REVIVED}, revived);
+    hf_shelving_stage(cursor, (hf_shelf_tag){HF_SHELF_REVIVED, cursor->revival_count + 1, 0},
+                      revived);
 }
 
 hf_status hf_queue_replay(hf_queue *queue, hf_replay *replay, hf_waiter *waiter,

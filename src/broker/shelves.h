@@ -9,9 +9,9 @@ typedef enum {
     HF_SHELF_DOOMED,      /* To be dead-lettered. The value is the reason. */
     HF_SHELF_KEPT,        /* For replay. The value is a time no earlier than the settlement. */
     HF_SHELF_EXPIRED,     /* The same, and it expired without being dead-lettered. */
-    HF_SHELF_FAILED,      /* Unsettled. The value counts its failures. */
+    HF_SHELF_FAILED,      /* Unsettled. The value is as hf_failure_value gives. */
     HF_SHELF_BACKING_OFF, /* The same, and a timer ends its wait. */
-    HF_SHELF_REVIVED,     /* Unsettled again, and past expiring. */
+    HF_SHELF_REVIVED,     /* Unsettled again, and past expiring. The value numbers the replay. */
     HF_SHELF_KIND_COUNT,
 } hf_shelf_kind;
 
@@ -31,6 +31,15 @@ typedef HF_VEC(hf_shelf) hf_shelves;
 #define HF_SHELVES_EACH(shelf, shelves)                                                            \
     for (hf_shelf *shelf = (shelves)->items;                                                       \
          (shelves)->count > 0 && (shelf) < (shelves)->items + (shelves)->count; (shelf)++)
+
+/* A revived message counts its failures anew, and its old timers are still there. The number of the
+ * log's last replay tells them apart. */
+static inline uint64_t hf_failure_value(uint32_t failure_count, uint64_t revival_count) {
+    return (revival_count & INT16_MAX) << 32 | failure_count;
+}
+static inline uint32_t hf_failure_count(uint64_t value) {
+    return (uint32_t)value;
+}
 
 static inline bool hf_shelf_keeps(hf_shelf_kind kind) {
     return kind == HF_SHELF_KEPT || kind == HF_SHELF_EXPIRED;

@@ -63,8 +63,9 @@ void hf_shelving_record_one(hf_cursor *cursor, hf_shelf_tag tag, uint64_t offset
 
 void hf_shelving_save(hf_cursor *cursor, hf_buf *records) {
     /* First, since reviving takes a message off its shelf. */
-    if (cursor->revived.size > 0) {
-        start_record(cursor, (hf_shelf_tag){.kind = HF_SHELF_REVIVED}, &cursor->revived);
+    if (cursor->revival_count > 0) {
+        start_record(cursor, (hf_shelf_tag){HF_SHELF_REVIVED, cursor->revival_count, 0},
+                     &cursor->revived);
         hf_record_save(cursor->queue->broker, HF_RECORD_SHELVE, records);
     }
     HF_SHELVES_EACH (shelf, &cursor->shelves) {
@@ -114,6 +115,7 @@ static void apply(hf_cursor *cursor, hf_shelf_tag tag, const hf_ranges *offsets)
     hf_ranges live = {0};
     HF_RANGES_EACH (run, offsets) hf_ranges_add_within(&live, &cursor->log->live, run);
     if (tag.kind == HF_SHELF_REVIVED) {
+        cursor->revival_count = tag.value;
         revive(cursor, &live);
     } else {
         shelve(cursor, tag, &live);

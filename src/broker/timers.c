@@ -1,4 +1,4 @@
-/* A row's first word is:  due u48 | action u2 | failures u14 */
+/* A row's first word is:  due u48 | action u2 | failure u14 */
 #include "broker/timers.h"
 
 #include "broker/cursor.h"
@@ -17,11 +17,17 @@ enum {
     DUE_SHIFT = 16,
     ACTION_SHIFT = 14,
     FAILURES_MASK = (1 << ACTION_SHIFT) - 1,
+    REVIVAL_STRIDE = 6257, /* Odd, and far from any simple fraction of the mask. */
     RETRY_READ_MS = 1000,
 };
 
 static size_t batch_size(const hf_broker *broker) {
     return hf_max(broker->row_budget / 16, 4);
+}
+
+/* Tells one failure of a message from its others. */
+static uint64_t failure_bits(uint64_t value) {
+    return (hf_failure_count(value) + (value >> 32) * REVIVAL_STRIDE) & FAILURES_MASK;
 }
 
 static hf_key earlier(hf_key a, hf_key b) {
@@ -39,11 +45,11 @@ static void cut_heap(hf_timers *timers, hf_key last, size_t count_max) {
 }
 
 static void set(hf_cursor *cursor, uint64_t offset, uint64_t due_ms, action what,
-                uint64_t failure_count) {
+                uint64_t failure) {
     hf_broker *broker = cursor->queue->broker;
     hf_timers *timers = &broker->timers;
     hf_key key = {hf_min(due_ms, HF_TIME_MAX) << DUE_SHIFT | (uint64_t)what << ACTION_SHIFT |
-                      (failure_count & FAILURES_MASK),
+                      failure_bits(failure),
                   cursor->log->id, offset};
     hf_store_add_row(broker->store, HF_TABLE_TIMERS, key);
     if (hf_key_compare(key, timers->lookup.job != NULL ? timers->cut : timers->horizon) > 0) return;
@@ -63,9 +69,9 @@ void hf_timers_note_message(hf_cursor *cursor, uint64_t offset, uint64_t time_ms
     }
 }
 
-void hf_timers_note_back_off(hf_cursor *cursor, uint64_t offset, uint64_t failure_count,
+void hf_timers_note_back_off(hf_cursor *cursor, uint64_t offset, uint64_t failure,
                              uint64_t due_ms) {
-    set(cursor, offset, due_ms, END_BACK_OFF, failure_count);
+    set(cursor, offset, due_ms, END_BACK_OFF, failure);
 }
 
 void hf_timers_restore(hf_cursor *cursor, uint64_t offset, const hf_stored *stored) {
@@ -130,7 +136,8 @@ static void fire(hf_cursor *cursor, hf_key key) {
         cursor->overdue_changed = true;
         hf_queue_unsettle(cursor->queue);
     } else if (hf_ranges_has(&cursor->waiting, offset) &&
-               ((hf_shelves_value(&cursor->failures, offset) ^ key.first) & FAILURES_MASK) == 0) {
+               failure_bits(hf_shelves_value(&cursor->failures, offset)) ==
+                   (key.first & FAILURES_MASK)) {
         hf_ranges_remove(&cursor->waiting, hf_range_at(offset));
         hf_cursor_give_back(cursor, hf_range_at(offset));
     }

@@ -10,9 +10,8 @@
 /* For `apply`: sets the timer that a new message needs, if any. */
 void hf_timers_note_message(hf_cursor *cursor, uint64_t offset, uint64_t time_ms, uint64_t label,
                             hf_span notes);
-/* For `apply`. */
-void hf_timers_note_back_off(hf_cursor *cursor, uint64_t offset, uint64_t failure_count,
-                             uint64_t due_ms);
+/* For `apply`. `failure` is the value of its shelf. */
+void hf_timers_note_back_off(hf_cursor *cursor, uint64_t offset, uint64_t failure, uint64_t due_ms);
 /* For a live message whose timers may be lost. A back-off ends at once. */
 void hf_timers_restore(hf_cursor *cursor, uint64_t offset, const hf_stored *stored);
 
