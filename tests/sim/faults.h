@@ -70,6 +70,3 @@ void sim_faults_vouch_for_tail(sim_faults *faults);
 void sim_faults_flip(sim_faults *faults, bool newest);
 /* Puts it right, as a restore from a copy would. */
 void sim_faults_heal(sim_faults *faults);
-static inline bool sim_faults_excuse_reads(const sim_faults *faults) {
-    return faults->read_failed || faults->node->disk.halted;
-}

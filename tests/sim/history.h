@@ -58,5 +58,8 @@ static inline bool sim_in_this_run(const sim_history *history, sim_change change
 }
 /* No change counts as a lost one. */
 sim_fate sim_fate_of(const sim_history *history, sim_change change);
+static inline bool sim_is_open(const sim_history *history, sim_change change) {
+    return sim_in_this_run(history, change) && sim_fate_of(history, change) == SIM_UNDECIDED;
+}
 /* Takes note of what the broker showed. False when that contradicts what is known. */
 bool sim_history_learn(sim_history *history, sim_change change, sim_fate fate);

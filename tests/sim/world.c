@@ -51,7 +51,7 @@ static uint64_t wall_ms(const sim_stage *stage) {
 }
 
 static bool excuses_reads(const sim_stage *stage) {
-    return sim_faults_excuse_reads(&self_of(stage)->faults);
+    return self_of(stage)->faults.read_failed || sim_world_broken(self_of(stage));
 }
 
 static void observe(sim_stage *stage) {
@@ -281,6 +281,8 @@ static bool become_ready(sim_world *world) {
         SIM_REQUIRE(steps < 10000, "the broker does not become ready");
         sim_world_step(world);
     }
+    /* Each queue acts on its rules before it can be found. */
+    sim_node_turn(node);
     world->stage.auditor = hf_session_open(node->broker, hf_span_of("/"));
     world->cast->arrive(world->cast);
     return true;

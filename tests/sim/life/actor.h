@@ -40,6 +40,7 @@ typedef struct {
     uint64_t dice;
     sim_cut cut;
     hf_replay replay;
+    bool unfit_only; /* Of a cancel: nothing may be pending but what its queue can never take. */
 } sim_errand;
 
 struct sim_actor {

@@ -87,7 +87,7 @@ static void apply_limits(sim_line *line) {
     for (hf_link *link = line->letters.last; link != NULL; link = link->previous) {
         sim_letter *letter = sim_letter_of(link);
         if (letter->seen || sim_letter_presence(letter) != SIM_YES ||
-            sim_letter_may_expire(letter) || letter->maybe_revived)
+            sim_letter_may_expire(letter) || sim_happened(letter->replayed))
             continue;
         sim_load_add(&newer, letter);
         if (sim_load_exceeds(newer, &line->design, letter->must))
@@ -118,7 +118,7 @@ static void require_within(const sim_line *line, const char *what, uint64_t coun
                 line->names[SIM_MAIN], count, what, expected.least, expected.most);
 }
 
-static uint64_t count_delayed(const sim_line *line) {
+uint64_t sim_census_delayed(const sim_line *line) {
     const hf_exchange *exchange =
         line->design.entrance != SIM_DELAYED
             ? NULL
@@ -143,7 +143,7 @@ static void check_main_at_rest(sim_line *line, const hf_queue_info *info) {
 
 void sim_census_count(sim_line *line, bool at_rest) {
     hf_queue_info infos[SIM_PLACE_COUNT];
-    uint64_t delayed = count_delayed(line);
+    uint64_t delayed = sim_census_delayed(line);
     uint64_t total = delayed;
     for (sim_place place = 0; place < SIM_PLACE_COUNT; place++) {
         const hf_queue_info *info = &infos[place];

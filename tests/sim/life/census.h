@@ -8,5 +8,6 @@ void sim_census_audit(sim_line *line);
 /* Counts the line's messages wherever they are. One that is in two places, or in none, shows here
  * long before a drain. At rest, all that was due has happened. */
 void sim_census_count(sim_line *line, bool at_rest);
+uint64_t sim_census_delayed(const sim_line *line);
 /* Every queue is drained, and every timer is past. */
 void sim_census_see_drained(sim_line *line);

@@ -45,6 +45,8 @@ sim_design sim_design_draw(sim_random *random) {
     design.window_ms = draw_duration(random);
     design.replay_ms = 8 * draw_duration(random);
     design.length_max = sim_magnitude(random, 7) - sim_one_in(random, 8);
+    /* What comes round a cycle would wait for ever for a queue that takes nothing. */
+    if (design.target == SIM_CYCLIC) design.length_max = hf_max(design.length_max, 1);
     design.bytes_max = 64 * sim_magnitude(random, 9);
     design.delivery_limit = sim_below(random, 4);
     design.retry_min_ms = draw_duration(random) / 10;

@@ -95,7 +95,7 @@ void sim_errand_replay(sim_actor *actor) {
     sim_line_replay(line, replay->kind, actor->errand.cut, await(actor, moved.ticket));
 }
 
-static void cancel_delayed(sim_actor *actor) {
+void sim_errand_cancel(sim_actor *actor) {
     sim_line *line = line_of(actor);
     if (line->design.entrance != SIM_DELAYED || !line->built) return;
     hf_exchange *exchange = hf_exchange_find(actor->session, hf_span_of(line->entrance));
@@ -106,13 +106,19 @@ static void cancel_delayed(sim_actor *actor) {
     if (status != HF_DONE) return;
     actor->life->last_delayed = delayed.id + roll(actor, 1, 16);
     uint64_t number = 0;
-    if (!hf_decimal_parse(delayed.view.message_id, &number)) return;
+    hf_decimal_parse(delayed.view.message_id, &number);
     sim_letter *letter = sim_line_find(line, number - SIM_ID_COUNT);
     SIM_REQUIRE(letter != NULL && !letter->seen && sim_letter_is_first_life(letter) &&
                     letter->delay_ms == delayed.view.delay_ms &&
                     letter->payload.size == delayed.body_size,
                 "P4: " SIM_LETTER " is listed as delayed, and is not", number - SIM_ID_COUNT);
     sim_trace(actor->stage->report, "cancel " SIM_LETTER, letter->payload.number);
+    SIM_LETTER_REQUIRE(
+        letter,
+        !actor->errand.unfit_only ||
+            (line->design.overflow != HF_OVERFLOW_DROP_HEAD &&
+             sim_load_exceeds((sim_load){1, letter->payload.size}, &line->design, line->features)),
+        "delay", "never fires");
     sim_letter_see_present(letter);
     hf_ticket ticket = 0;
     SIM_LETTER_REQUIRE(letter, hf_delayed_cancel(exchange, delayed.id, &ticket) == HF_DONE, "delay",
@@ -175,7 +181,7 @@ static const struct {
     {"purge", purge, 1, false},
     {"change the policy", change_policy, 6, false},
     {"replay", sim_errand_replay, 8, false},
-    {"cancel", cancel_delayed, 10, false},
+    {"cancel", sim_errand_cancel, 10, false},
     {"publish", sim_send, 120, false},
     {"transaction", sim_send_transaction, 25, false},
     {"publish to the stream", sim_send_to_stream, 20, false},
@@ -206,7 +212,7 @@ static void draw_errand(sim_actor *actor) {
     static const hf_replay_kind kinds[] = {HF_REWIND, HF_REWIND, HF_RESTORE_EXPIRED, HF_SKIP};
     sim_random *random = &actor->stage->random;
     sim_errand *errand = &actor->errand;
-    errand->dice = sim_next(random);
+    *errand = (sim_errand){.dice = sim_next(random)};
     errand->line = sim_below(random, SIM_LINES);
     errand->place = places[sim_below(random, HF_COUNT(places))];
     errand->size = sim_magnitude(random, actor->life->temper.size_bits) - 1;

@@ -18,5 +18,6 @@ typedef struct {
 sim_temper sim_temper_draw(sim_random *random);
 /* Has one actor do one thing. */
 void sim_errands_act(sim_life *life);
-/* The command that does the errand's replay. */
+/* The commands that do the errand's replay, and that cancel a delayed message. */
 void sim_errand_replay(sim_actor *actor);
+void sim_errand_cancel(sim_actor *actor);

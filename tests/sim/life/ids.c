@@ -21,7 +21,9 @@ void sim_ids_see_stored(sim_ids *ids, size_t id, sim_change change, bool binding
         if (stage->excuses_reads(stage)) continue;
         SIM_REQUIRE(!sim_in_this_run(&stage->history, claim->change) &&
                         sim_history_learn(&stage->history, claim->change, SIM_LOST),
-                    "P6: id %zu is stored twice within its window", id);
+                    "P6: id %zu is stored again after %" PRIu64
+                    " ms, within its window of %" PRIu64,
+                    id, sim_most_since(stage, claim->when), ids->window_ms);
     }
     stage->report->marks[SIM_MARK_ID_REUSED] += ids->claims[id].count > 0 && binding;
     HF_VEC_PUSH(ids->claims[id], (sim_claim){change, stage->now(stage), binding});
@@ -33,8 +35,10 @@ void sim_ids_see_duplicate(sim_ids *ids, size_t id) {
     size_t count = 0;
     for (size_t i = 0; i < ids->claims[id].count; i++) {
         const sim_claim *claim = &ids->claims[id].items[i];
-        if (sim_fate_of(&stage->history, claim->change) != SIM_LOST &&
-            sim_least_since(stage, claim->when) <= ids->window_ms + SIM_ROUNDING_MS) {
+        /* A window that is shorter than a commit lasts until that is over. */
+        bool recent = sim_least_since(stage, claim->when) <= ids->window_ms + SIM_ROUNDING_MS ||
+                      sim_is_open(&stage->history, claim->change);
+        if (recent && sim_fate_of(&stage->history, claim->change) != SIM_LOST) {
             original = claim->change;
             count++;
         }

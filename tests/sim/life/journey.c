@@ -85,8 +85,8 @@ static void check_retry(const sim_letter *letter, uint32_t failure_count) {
                        "retry", "is charged with a failure too many");
     if (!must_count) return;
     SIM_LETTER_REQUIRE(letter,
-                       !requeued || !sim_letter_answer_stands(letter) || letter->maybe_revived ||
-                           failure_count > letter->failure_count,
+                       !requeued || !sim_letter_answer_stands(letter) ||
+                           sim_happened(letter->replayed) || failure_count > letter->failure_count,
                        "retry", "has a failure that was not counted");
     SIM_LETTER_REQUIRE(letter,
                        (letter->must & SIM_LIMIT) == 0 || failure_count <= design->delivery_limit,
@@ -116,7 +116,9 @@ static void check_stay(const sim_letter *letter, const hf_delivery *delivery) {
                        "is repeated with no mark");
     SIM_LETTER_REQUIRE(letter, stage->now(stage).fast_ms >= letter->entered_ms, "delay",
                        "is early");
-    SIM_LETTER_REQUIRE(letter, !sim_letter_is_overdue(letter), "TTL",
+    /* However long its commit took, a consumer that waits for a new message gets one offer. */
+    bool is_new = !letter->delivered && sim_in_this_run(&stage->history, letter->published);
+    SIM_LETTER_REQUIRE(letter, is_new || !sim_letter_is_overdue(letter), "TTL",
                        "is delivered after its time");
     if (letter->delay_ms > 0 && !letter->seen && sim_letter_is_first_life(letter)) {
         SIM_LETTER_REQUIRE(letter, hf_notes_read(delivery->message.notes).was_delayed, "delay",

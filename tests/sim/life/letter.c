@@ -115,7 +115,7 @@ bool sim_letter_may_back_off(const sim_letter *letter, bool at_rest) {
 
 bool sim_letter_is_overdue(const sim_letter *letter) {
     uint64_t ttl_ms = sim_letter_ttl(letter, SIM_MAIN, letter->must);
-    return ttl_ms != HF_NEVER && letter->delay_ms == 0 && !letter->maybe_revived &&
+    return ttl_ms != HF_NEVER && letter->delay_ms == 0 && !sim_happened(letter->replayed) &&
            sim_letter_is_first_life(letter) &&
            sim_least_since(letter->stage, letter->born) > ttl_ms + SIM_ROUNDING_MS;
 }
@@ -133,8 +133,7 @@ static void learn(sim_letter *letter, sim_presence shown) {
 }
 
 static bool is_committing(const sim_letter *letter) {
-    return sim_in_this_run(history_of(letter), letter->change) &&
-           sim_fate_of(history_of(letter), letter->change) == SIM_UNDECIDED;
+    return sim_is_open(history_of(letter), letter->change);
 }
 
 void sim_letter_see_present(sim_letter *letter) {
@@ -148,7 +147,8 @@ void sim_letter_see_present(sim_letter *letter) {
 }
 
 void sim_letter_see_left(sim_letter *letter) {
-    if (letter->out || is_committing(letter)) return;
+    if (letter->out || is_committing(letter) || sim_is_open(history_of(letter), letter->replayed))
+        return;
     if (sim_letter_may_leave(letter)) {
         letter->left_in_run = sim_history_run(history_of(letter));
         return;

@@ -50,10 +50,10 @@ typedef struct {
     sim_presence before, after;
     sim_cause cause;
 
-    unsigned may, must; /* The features that were on at any time of its life, and at all times. */
-    bool crowded;       /* At some time it may have been over a limit of the main queue. */
-    bool maybe_revived;
-    sim_change revived; /* It was gone before this replay, so if it is there now it was revived. */
+    unsigned may, must;  /* The features that were on at any time of its life, and at all times. */
+    bool crowded;        /* At some time it may have been over a limit of the main queue. */
+    sim_change replayed; /* The last replay that may have brought it back. */
+    sim_change revived;  /* It was gone before this replay, so if it is there now it was revived. */
 
     /* The last sighting, and what followed. */
     bool seen, delivered; /* Offered there, and taken. */

@@ -101,6 +101,17 @@ static void take_all(sim_actor *actor) {
     }
 }
 
+static void cancel_unfit(sim_actor *actor) {
+    sim_life *life = actor->life;
+    actor->errand.unfit_only = true;
+    for (actor->errand.line = 0; actor->errand.line < SIM_LINES; actor->errand.line++) {
+        while (sim_census_delayed(&life->lines[actor->errand.line]) > 0) {
+            life->last_delayed = 0;
+            run(actor, sim_errand_cancel);
+        }
+    }
+}
+
 static void see_drained(sim_life *life) {
     for (size_t i = 0; i < SIM_LINES; i++) sim_census_see_drained(&life->lines[i]);
 }
@@ -116,6 +127,7 @@ static sim_leftovers drain(sim_cast *cast, uint64_t straggler_odds) {
     /* The broker's clock may have fallen behind, by as much as the model's two have parted. */
     stage->leap(stage, LONGEST_TIMER_MS + stage->now(stage).fast_ms - stage->now(stage).slow_ms);
     take_all(actor);
+    cancel_unfit(actor);
     see_drained(life);
 
     for (actor->errand.line = 0; actor->errand.line < SIM_LINES; actor->errand.line++) {

@@ -78,7 +78,8 @@ static sim_load least_load(const sim_line *line) {
     sim_load sum = {0};
     HF_LIST_EACH (link, &line->letters) {
         const sim_letter *letter = sim_letter_of(link);
-        if (sim_letter_waits(letter) && !sim_letter_may_back_off(letter, false))
+        if (sim_letter_waits(letter) && !sim_letter_may_back_off(letter, false) &&
+            !sim_is_open(&line->stage->history, letter->replayed))
             sim_load_add(&sum, letter);
     }
     return sum;
@@ -160,11 +161,13 @@ void sim_line_store(sim_line *line, const sim_batch *batch, sim_change change) {
 }
 
 void sim_line_refuse(sim_line *line, const sim_batch *batch, sim_change change) {
+    bool unmeasured =
+        (sim_line_may(line) & SIM_BYTES) != 0 && line->stage->excuses_reads(line->stage);
     sim_load sum = greatest_load(line);
     for (size_t i = 0; i < batch->count; i++) sim_load_add(&sum, &batch->letters[i]);
     SIM_LETTER_REQUIRE(&batch->letters[0],
                        line->design.overflow != HF_OVERFLOW_DROP_HEAD &&
-                           sim_load_exceeds(sum, &line->design, sim_line_may(line)),
+                           (unmeasured || sim_load_exceeds(sum, &line->design, sim_line_may(line))),
                        "limit", "was refused by a queue with room");
     line->stage->report
         ->marks[sim_happened(change) ? SIM_MARK_REFUSED : SIM_MARK_REFUSED_TRANSACTION]++;
@@ -236,7 +239,7 @@ static bool is_kept(const sim_letter *letter, hf_replay_kind kind) {
 
 static void revive(sim_letter *letter, hf_replay_kind kind, bool in_range, sim_change change) {
     if (letter->out || !may_be_kept(letter, kind)) return;
-    letter->maybe_revived = true;
+    letter->replayed = change;
     letter->left_in_run = 0;
     if (sim_letter_presence(letter) == SIM_YES) return;
     bool sure = in_range && is_kept(letter, kind);

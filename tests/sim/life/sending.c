@@ -58,11 +58,13 @@ static hf_publication compose(sim_actor *actor, const sim_line *line, sim_random
                              {0}};
     char id[32];
     snprintf(id, sizeof id, "%" PRIu64, has_id ? batch->id : SIM_ID_COUNT + envelope.number);
-    if (has_id || sim_one_in(dice, 2)) envelope.id = hf_span_of(id);
+    if (has_id || letter.delay_ms > 0 || sim_one_in(dice, 2)) envelope.id = hf_span_of(id);
     life->headers.size = 0;
     if (letter.key != 0) sim_add_number(&life->headers, "", SIM_KEY_HEADER, letter.key);
     envelope.headers = hf_buf_span(&life->headers);
-    hf_message message = sim_payload_make(&envelope, actor->errand.size, &life->scratch);
+    size_t size = design->target == SIM_CYCLIC ? hf_min(actor->errand.size, design->bytes_max)
+                                               : actor->errand.size;
+    hf_message message = sim_payload_make(&envelope, size, &life->scratch);
     letter.payload = sim_payload_of(&message);
     sim_trace(actor->stage->report,
               "publish " SIM_LETTER " to %s: %zu bytes, priority %d, key %" PRIu64 ", TTL %" PRId64

@@ -66,7 +66,7 @@ sim_reading sim_stream_start(sim_stream *stream, hf_consumer *consumer) {
     case HF_FROM_TIME:
     case HF_FROM_AGE:
         consumer->start = consumer->start_kind == HF_FROM_AGE ? age_ms : cut.epoch_ms;
-        return (sim_reading){.by_time = true, .cut = cut};
+        return (sim_reading){.by_time = true, .cut = cut, .searched = end};
     default:
         if (end == 0 || consumer->start_kind == HF_FROM_FIRST ||
             stream->entries.items[index].offset == HF_NEVER)
@@ -128,8 +128,9 @@ void sim_stream_see_delivery(sim_stream *stream, sim_reading *reading, const hf_
                        "P2", "of the stream is seen before it is safe");
     SIM_LETTER_REQUIRE(entry, sim_payload_matches(entry->payload, &delivery->message), "P8",
                        "has wrong bytes");
-    SIM_LETTER_REQUIRE(entry, !reading->by_time || !sim_is_before(stage, entry->born, reading->cut),
-                       "stream", "is from before the start");
+    SIM_LETTER_REQUIRE(
+        entry, index >= reading->searched || !sim_is_before(stage, entry->born, reading->cut),
+        "stream", "is from before the start");
     see_passed(stream, reading, index);
     SIM_LETTER_REQUIRE(entry, offset_fits(stream, index, delivery->offset), "P2",
                        "has an offset that is not its own");

@@ -26,6 +26,8 @@ typedef struct {
     size_t least, due;
     bool by_time; /* It has yet to find `cut`. */
     sim_cut cut;
+    size_t
+        searched; /* The cut holds for the entries before this one, which were there to search. */
 } sim_reading;
 
 void sim_stream_init(sim_stream *stream, sim_stage *stage);

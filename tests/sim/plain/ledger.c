@@ -23,10 +23,6 @@ void sim_ledger_publish(sim_ledger *ledger, sim_payload payload, sim_change chan
     hf_list_push(&ledger->copies, &copy->link);
 }
 
-static bool is_open(const sim_history *history, sim_change change) {
-    return sim_in_this_run(history, change) && sim_fate_of(history, change) == SIM_UNDECIDED;
-}
-
 static bool is_gone(const sim_history *history, const sim_copy *copy) {
     return sim_fate_of(history, copy->published) == SIM_LOST ||
            sim_fate_of(history, copy->settled) == SIM_KEPT;
@@ -36,7 +32,7 @@ void sim_ledger_purge(sim_ledger *ledger, sim_change change) {
     const sim_history *history = ledger->history;
     HF_LIST_EACH (link, &ledger->copies) {
         sim_copy *copy = copy_of(link);
-        if (copy->out || is_open(history, copy->published) ||
+        if (copy->out || sim_is_open(history, copy->published) ||
             sim_in_this_run(history, copy->settled) || is_gone(history, copy)) {
             continue;
         }
@@ -58,7 +54,8 @@ void sim_ledger_restart(sim_ledger *ledger) {
 /* The broker has shown that `copy` is not ready. */
 static void see_missing(sim_ledger *ledger, sim_copy *copy) {
     sim_history *history = ledger->history;
-    if (copy->out || is_open(history, copy->published) || is_open(history, copy->settled)) return;
+    if (copy->out || sim_is_open(history, copy->published) || sim_is_open(history, copy->settled))
+        return;
     if (!is_gone(history, copy) && !copy->doubtful) {
         if (sim_fate_of(history, copy->published) == SIM_KEPT) {
             SIM_REQUIRE(sim_history_learn(history, copy->settled, SIM_KEPT),
