@@ -103,7 +103,8 @@ def test_window_ends(broker, channel, declare):
     pause(300)
     watch = Stopwatch()
     get(channel, queue, auto_ack=True)
-    await_count(broker, queue, "kept", 1)
+    # A declare-ok shows that what came before it has taken effect.
+    declare()
     await_count(broker, queue, "kept", 0)
     assert watch.ms() >= 300
     assert api.rewind(broker, queue, 0) == 0
