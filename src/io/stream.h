@@ -5,6 +5,7 @@
 #include "base/buf.h"
 
 typedef struct hf_stream hf_stream;
+typedef struct hf_protocol hf_protocol;
 
 typedef struct {
     /* Asks for `out` to be written at the end of this turn of the loop. */
@@ -18,6 +19,9 @@ typedef struct {
 /* One client's connection. */
 struct hf_stream {
     const hf_stream_ops *ops;
+    /* Who gets `receive`, `drained` and `closed`. It starts as the listener's, which may pass the
+     * stream on to another, and then calls that one's `accepted`. */
+    hf_protocol *protocol;
     hf_buf out;          /* The protocol appends, then calls hf_stream_flush. */
     size_t writing_size; /* Taken from `out`, and not yet accepted by the peer. */
     bool flush_asked;    /* Cleared by the network when it takes `out`. */
@@ -35,7 +39,6 @@ static inline size_t hf_stream_unsent(const hf_stream *stream) {
     return stream->out.size + stream->writing_size;
 }
 
-typedef struct hf_protocol hf_protocol;
 struct hf_protocol {
     void (*accepted)(hf_protocol *protocol, hf_stream *stream);
     /* Returns how many bytes it consumed. The rest is offered again with what arrives next, so the
@@ -52,3 +55,10 @@ struct hf_protocol {
 };
 
 #define HF_TICK_MS 250
+
+typedef struct hf_dialer hf_dialer;
+struct hf_dialer {
+    /* Connects to HOST:PORT without blocking. The stream takes output at once, and gets no
+     * `accepted`; if the connection cannot be made, `closed` follows. */
+    hf_stream *(*dial)(hf_dialer *dialer, const char *address);
+};

@@ -14,6 +14,7 @@ static const struct {
     {HF_LANE_READ, "hf-read"},
     {HF_LANE_CHECKPOINT, "hf-checkpoint"},
     {HF_LANE_COMPACTION, "hf-compaction"},
+    {HF_LANE_COPY, "hf-copy"},
 };
 
 typedef struct thread_pool thread_pool;

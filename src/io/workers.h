@@ -9,6 +9,7 @@ typedef enum {
     HF_LANE_READ,
     HF_LANE_CHECKPOINT,
     HF_LANE_COMPACTION,
+    HF_LANE_COPY, /* Between nodes. */
     HF_LANE_COUNT,
 } hf_lane;
 
