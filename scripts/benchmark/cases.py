@@ -48,7 +48,8 @@ CASES = [
     Case(
         "topic",
         "1 KiB through 10,000 topic bindings to 10 queues",
-        Flow("--routing topic --bindings 10000 --queues 10"),
+        # RabbitMQ takes longer to delete these bindings than to start anew.
+        Flow("--routing topic --bindings 10000 --queues 10", shares_peer=False),
         [Times(10)],
     ),
     Case("64k", "64 KiB, window 1,000", Flow("--size 65536"), [Times(2)]),

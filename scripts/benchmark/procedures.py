@@ -5,7 +5,6 @@ import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
 
 from . import generator, machine
 from .brokers import Broker
@@ -18,7 +17,7 @@ PEER_QUEUE_AGE_S = 6
 
 class Procedure(ABC):
     # If so, the broker may be a RabbitMQ that is running, and has just served its other queue type.
-    shares_peer: ClassVar[bool] = False
+    shares_peer: bool = False
 
     @abstractmethod
     def measure(self, settings: Settings, broker: Broker) -> Steps: ...
@@ -36,7 +35,7 @@ class Flow(Procedure):
 
     options: str
     classic_options: str = field(default="", kw_only=True)
-    shares_peer = True
+    shares_peer: bool = field(default=True, kw_only=True)
 
     def measure(self, settings: Settings, broker: Broker) -> Steps:
         options = f"--warmup {settings.warmup} --seconds {settings.seconds} {self.options}"

@@ -28,8 +28,7 @@ size_t hf_broker_queue_count(const hf_broker *broker) {
 
 hf_log_owner hf_broker_log_owner(const hf_message_log *log) {
     const hf_queue *queue = ((const hf_cursor *)log->owner)->queue;
-    return (hf_log_owner){queue->spec.name, hf_exchange_by_id(queue->broker, queue->id) != NULL,
-                          (uint8_t)log->id};
+    return (hf_log_owner){queue->spec.name, queue->is_holder, (uint8_t)log->id};
 }
 
 void hf_broker_restore_timers(const hf_message_log *log, uint64_t offset, const hf_stored *stored) {

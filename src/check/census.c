@@ -114,11 +114,14 @@ static bool count_message(census *self, const hf_stored *stored, hf_error *error
     self->next_handle = stored->handle + 1;
     self->live.count = 0;
     for (hf_reader placements = hf_reader_of(stored->placements); placements.left > 0;) {
+        /* With this placement alone, or a wide fan-out would be searched once for each queue. */
+        hf_stored single = *stored;
+        single.placements = (hf_span){placements.next, HF_PLACEMENT_SIZE};
         hf_placement next = hf_read_placement(&placements);
         tally *of = reach(self, next.position);
         if (of == NULL) continue;
         HF_VEC_PUSH(self->live, next);
-        if (self->clone != NULL) hf_broker_restore_timers(of->log, next.position.offset, stored);
+        if (self->clone != NULL) hf_broker_restore_timers(of->log, next.position.offset, &single);
         if (stored->handle >= self->survey->indexed_end) continue;
         uint64_t bytes_end = of->rows.bytes_end + stored->message.body.size;
         hf_row row = {next.position, hf_location_of(stored, next.label, bytes_end)};

@@ -34,7 +34,7 @@ bool check_indexes_locate(const check_indexes *indexes, const hf_message_log *lo
 
 static void tell_damage(check_indexes *indexes, hf_table table, const hf_error *damage) {
     indexes->damaged |= table == HF_TABLE_OFFSETS;
-    indexes->report->timers_damaged |= table == HF_TABLE_TIMERS || table == HF_TABLE_LABELS;
+    indexes->report->may_stall |= table == HF_TABLE_TIMERS || table == HF_TABLE_LABELS;
     indexes->report->ids_lost |= table == HF_TABLE_IDS;
     check_report_fault(indexes->report, damage);
 }

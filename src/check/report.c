@@ -68,8 +68,9 @@ void check_report_end(check_report *report, const hf_survey *survey, size_t queu
                     (check_place){survey->torn_file, survey->torn_at});
         fputs("; the next start cuts it\n", report->out);
     }
-    if (report->timers_damaged) {
-        fputs("timers: some may never fire in this folder; a salvage sets them all anew\n",
+    if (report->may_stall) {
+        fputs("stalled: timers or ordering keys can be held up in this folder, but not after a "
+              "salvage\n",
               report->out);
     }
     if (report->ids_lost || survey->checkpoint_lost) {

@@ -11,7 +11,8 @@ typedef struct {
     FILE *out;
     uint64_t fault_count, intact_count, lost_count;
     bool uncertain; /* More may be lost than was counted. */
-    bool timers_damaged, ids_lost;
+    bool may_stall; /* An index of timers or labels is damaged. */
+    bool ids_lost;
 } check_report;
 
 typedef struct {

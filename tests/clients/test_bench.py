@@ -15,7 +15,16 @@ from harness import BINARY, free_ports
 from steps import await_ready, counts, drain, publish, unique
 from wire import BODY, HEARTBEAT, HOST, METHOD, PATIENCE_S, frame, method_frame
 
-FAULTS = ("lost", "duplicated", "reordered", "damaged", "unexpected", "nacked", "early", "overlapped")
+FAULTS = (
+    "lost",
+    "duplicated",
+    "reordered",
+    "damaged",
+    "unexpected",
+    "nacked",
+    "early",
+    "overlapped",
+)
 KEYED = "--queue-arg x-ordering-key=key"
 DEDUPLICATED = "--ids --queue-arg x-message-deduplication=true"
 

@@ -2,13 +2,30 @@
 
 import re
 import shutil
+import struct
 import subprocess
 
 import pika
 import pytest
 
+import api
 from harness import BINARY
-from steps import KIB, MIB, bodies, drain, get, get_all, publish
+from steps import (
+    KIB,
+    MIB,
+    Inbox,
+    await_all,
+    await_get,
+    bodies,
+    dead_letters_to,
+    drain,
+    get,
+    get_all,
+    mark_time,
+    numbered,
+    publish,
+    rules,
+)
 from wire import PATIENCE_S
 
 pytestmark = pytest.mark.holdfast_only
@@ -16,7 +33,7 @@ pytestmark = pytest.mark.holdfast_only
 CLEAN, DAMAGED, USAGE, UNFINISHED = range(4)
 BLOCK = 4096
 # From the start of a MESSAGE record.
-ENVELOPE_AT = 22
+ENVELOPE_AT = 26
 SEGMENT = "000000000001.seg"
 MESSAGES = [b"message %03d " % number + b"." * KIB for number in range(20)]
 
@@ -249,6 +266,158 @@ def test_a_lost_declaration_is_admitted_and_its_messages_are_kept(killed, salvag
     (queue,) = re.findall(r'unnamed: queue "(.*?)"', report)
     assert drain(channel, queue) == without(0, 1)
     assert drain(channel, "audit") == MESSAGES
+
+
+OFFSETS, TIMERS, LABELS, IDS = range(4)
+HOUR_MS = 3_600_000
+# Outlasts the filling of a folder, and is still worth waiting for.
+SOON_MS = 2500
+
+
+def indexes_of(folder, table):
+    """The checkpoint has each index's number, followed by its table and its size in blocks."""
+    checkpoint = head(folder / "checkpoint")
+    return [
+        path
+        for path in folder.glob("*.idx")
+        if struct.pack(">QBQ", int(path.stem), table, path.stat().st_size // BLOCK) in checkpoint
+    ]
+
+
+def declare(channel, queue, **named):
+    channel.queue_declare(queue, durable=True, arguments=rules(**named))
+
+
+def fill_with_timers(broker):
+    channel = broker.start().channel(confirm=True)
+    for queue in ("due", "dead"):
+        declare(channel, queue)
+    declare(channel, "mortal", **dead_letters_to("dead"))
+    declare(channel, "retried", delayed_retry_min=HOUR_MS)
+    channel.exchange_declare(
+        "later", "x-delayed-message", durable=True, arguments=rules(delayed_type="fanout")
+    )
+    channel.queue_bind("due", "later")
+    publish(channel, "", b"far", exchange="later", headers={"x-delay": HOUR_MS})
+    publish(channel, "", b"near", exchange="later", headers={"x-delay": SOON_MS})
+    publish(channel, "mortal", b"lasting")
+    publish(channel, "mortal", b"expiring", expiration=str(SOON_MS))
+    publish(channel, "retried", b"failed")
+    channel.basic_nack(get(channel, "retried").tag)
+    declare(channel, "last")
+    return broker
+
+
+@pytest.mark.parametrize("how", ["killed", "stopped", "flipped", "missing", "no checkpoint"])
+def test_a_salvage_strands_no_timer(make_broker, salvage, how):
+    broker = fill_with_timers(make_broker())
+    (broker.kill if how == "killed" else broker.stop)()
+    if how == "no checkpoint":
+        (broker.data_dir / "checkpoint").unlink()
+    elif how in ("flipped", "missing"):
+        (index,) = indexes_of(broker.data_dir, TIMERS)
+        flip(index, 30) if how == "flipped" else index.unlink()
+        report = check(broker.data_dir, status=DAMAGED)
+        assert index.name in report
+        assert "\nstalled: " in report
+    _, channel = salvage(broker, DAMAGED if how == "no checkpoint" else CLEAN)
+    assert await_get(channel, "retried").headers["x-delivery-count"] == 1
+    assert await_get(channel, "due").body == b"near"
+    assert await_get(channel, "dead").deaths == [("mortal", "expired", 1)]
+    assert (drain(channel, "due"), drain(channel, "mortal")) == ([], [b"lasting"])
+
+
+def test_a_lost_delayed_message_is_named_by_its_exchange(make_broker):
+    broker = fill_with_timers(make_broker())
+    due = api.delayed(broker, "later")["items"][0]["due_ms"]
+    broker.stop()
+    flip(broker.data_dir / SEGMENT, head(broker.data_dir / SEGMENT).index(b"near"))
+    copy = make_broker()
+    report = check(broker.data_dir, "--salvage", copy.data_dir, status=DAMAGED)
+    assert 'lost: exchange "later", offset 1, at' in report
+    (pending,) = api.delayed(copy.start(), "later")["items"]
+    assert pending["due_ms"] == pytest.approx(due, abs=2)
+
+
+def send_ids(channel, ids):
+    for text in ids:
+        publish(channel, "once", text, message_id=text.decode())
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_salvage_keeps_the_ids_that_it_can_read(own_broker, salvage, damaged):
+    ids = numbered(200)
+    channel = own_broker.channel(confirm=True)
+    declare(channel, "once", message_deduplication=True)
+    send_ids(channel, ids[:190])
+    channel.queue_purge("once")
+    own_broker.stop()
+    channel = own_broker.start().channel(confirm=True)
+    send_ids(channel, ids[190:])
+    channel.queue_purge("once")
+    own_broker.kill()
+    (index,) = indexes_of(own_broker.data_dir, IDS)
+    if damaged:
+        flip(index, BLOCK + 30)
+    report, channel = salvage(own_broker, DAMAGED if damaged else CLEAN)
+    assert ("ids: deduplication ids may be lost" in report) == damaged
+    send_ids(channel, ids)
+    # The first leaf has 169 of the 190, and the journal has the last ten.
+    assert len(drain(channel, "once")) == (21 if damaged else 0)
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_a_salvage_keeps_the_life_cycle_around_lost_messages(own_broker, make_broker, end):
+    began = mark_time()
+    api.put_policy(own_broker, "cap", "^capped$", {"max-length-bytes": 3 * len(MESSAGES[0])})
+    channel = own_broker.channel(confirm=True)
+    channel.exchange_declare("fan", "fanout", durable=True)
+    queues = {
+        "ranked": {"max_priority": 2},
+        "stream": {"queue_type": "stream"},
+        "keyed": {"ordering_key": "key"},
+        "replayed": {"replay_window": HOUR_MS},
+        "doomed": dead_letters_to("grave"),
+    }
+    for queue, named in queues.items():
+        declare(channel, queue, **named)
+        channel.queue_bind(queue, "fan")
+    declare(channel, "capped")
+    for number in range(5):
+        publish(
+            channel,
+            "",
+            MESSAGES[number],
+            exchange="fan",
+            priority=number % 3,
+            headers={"key": number % 2},
+        )
+    publish(channel, "capped", *MESSAGES[10:13])
+    channel.basic_ack(get_all(channel, "replayed")[-1].tag, multiple=True)
+    channel.basic_nack(get_all(channel, "doomed")[-1].tag, multiple=True, requeue=False)
+    declare(channel, "last")
+    getattr(own_broker, end)()
+    segment = own_broker.data_dir / SEGMENT
+    for number in (1, 11):
+        flip(segment, head(segment).index(MESSAGES[number]))
+
+    copy = make_broker()
+    report = check(own_broker.data_dir, "--salvage", copy.data_dir, status=DAMAGED)
+    assert 'lost: queue "ranked", priority 1, offset 0, at' in report
+    assert "damaged: faults 2, queues 7, messages intact 22, lost 6" in report
+    check(copy.data_dir, status=CLEAN)
+    channel = copy.start().channel(confirm=True)
+    left = [MESSAGES[number] for number in (0, 2, 3, 4)]
+    assert drain(channel, "ranked") == [MESSAGES[number] for number in (2, 4, 0, 3)]
+    assert bodies(get_all(channel, "keyed")) == [MESSAGES[0], MESSAGES[3]]
+    assert api.rewind(copy, "replayed", began) == 4
+    assert drain(channel, "replayed") == left
+    declare(channel, "grave")
+    assert bodies(await_all(channel, "grave", 4)) == left
+    publish(channel, "capped", *MESSAGES[13:15])
+    assert drain(channel, "capped") == MESSAGES[12:15]
+    reader = Inbox(channel, "stream", prefetch=10, arguments=rules(stream_offset="first"))
+    assert [d.headers["x-stream-offset"] for d in reader.take(4)] == [0, 2, 3, 4]
 
 
 def test_names_are_escaped(own_broker):

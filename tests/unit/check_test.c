@@ -17,6 +17,7 @@ enum {
     ROUND_MESSAGES_MAX = 60,
     BODY_SIZE_MAX = 600,
     SEEDS = 12,
+    TTL_MS = 60000,
 };
 
 static const char *const names[QUEUES] = {"a", "b", "c"};
@@ -66,6 +67,10 @@ static hf_span body_of(rig *r, uint64_t number) {
     return hf_buf_span(&r->body);
 }
 
+static bool is_mortal(uint64_t number) {
+    return number % 3 == 0;
+}
+
 static hf_queue *find(rig *r, hf_session *session, const char *name) {
     hf_queue *queue = NULL;
     hf_queue_find(session, hf_span_of(name), &r->waiter, &queue);
@@ -79,6 +84,23 @@ static bool take(rig *r, sim_node *node, hf_queue *queue, hf_delivery *delivery)
     return status == HF_DONE;
 }
 
+/* Some have a time to live, so that there are indexes of timers too. */
+static void publish(rig *r, hf_queue *const *queues, size_t count, uint64_t number) {
+    hf_target targets[QUEUES];
+    for (size_t q = 0; q < count; q++) targets[q] = (hf_target){queues[q], NULL};
+    hf_span key = hf_span_of("key");
+    hf_publication publication = {
+        .message = {.encoding = HF_ENCODING_AMQP, .body = body_of(r, number)},
+        .keys = &key,
+        .key_count = 1,
+        .ttl_ms = is_mortal(number) ? TTL_MS : HF_NEVER,
+    };
+    hf_ticket ticket = 0;
+    assert_int_equal(
+        hf_publish(r->node.broker, (hf_targets){targets, count}, &publication, &r->waiter, &ticket),
+        HF_DONE);
+}
+
 static void publish_some(rig *r, hf_queue *const *queues) {
     for (uint64_t left = sim_between(&r->random, 1, ROUND_MESSAGES_MAX); left > 0; left--) {
         size_t first = sim_below(&r->random, QUEUES);
@@ -86,8 +108,7 @@ static void publish_some(rig *r, hf_queue *const *queues) {
         for (size_t q = first; q < first + count; q++) {
             add_number(&r->model[q].numbers, r->published);
         }
-        hf_message message = {.encoding = HF_ENCODING_AMQP, .body = body_of(r, r->published++)};
-        hf_publish(r->node.broker, (hf_targets){queues + first, count}, &message);
+        publish(r, queues + first, count, r->published++);
         if (sim_one_in(&r->random, 12)) sim_node_settle(&r->node);
     }
     sim_node_settle(&r->node);
@@ -100,7 +121,7 @@ static void settle_some(rig *r, hf_queue *queue, contents *model) {
         if (sim_one_in(&r->random, 5)) continue;
         uint64_t number = hf_load_u64(delivery.message.body.data);
         hf_ranges_remove(&model->numbers, (hf_range){number, number + 1});
-        hf_settle(r->node.broker, (hf_held){delivery.queue_id, delivery.offset, 1}, HF_ACCEPT);
+        hf_settle(r->node.broker, (hf_held){delivery.log_id, delivery.offset, 1}, HF_ACCEPT);
     }
     hf_broker_barrier(r->node.broker);
     sim_node_settle(&r->node);
@@ -413,6 +434,30 @@ static void messages_outlive_the_checkpoint(void **state) {
     assert_true(unnamed > 0);
 }
 
+static void timers_outlive_every_index(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        rig *r = build(seed);
+        for (size_t i = 0; i < r->node.disk.folder.inodes.count; i++) {
+            sim_inode *index = file_at(r, i, ".idx");
+            if (index != NULL) sim_file_flip(&index->file, 0, 1);
+        }
+        assert_true(inspect(r, &r->node, &r->copy.disk.disk));
+        assert_true(r->report.may_stall);
+        hf_error error;
+        assert_true(sim_node_start(&r->copy, &error));
+        sim_node_pass(&r->copy, TTL_MS + 1);
+        for (uint64_t number = 0; number < r->published; number++) {
+            for (size_t q = 0; q < QUEUES && is_mortal(number); q++) {
+                hf_ranges_remove(&r->model[q].numbers, hf_range_at(number));
+            }
+        }
+        compare(r);
+        assert_int_equal(r->missing_count + r->returned_count, 0);
+        destroy(r);
+    }
+}
+
 static sim_verdict halt_in_time(void *context, const sim_call *call) {
     (void)call;
     return ((rig *)context)->calls_left-- == 0 ? SIM_HALT : SIM_PROCEED;
@@ -427,10 +472,7 @@ static void a_power_cut_leaves_a_sound_folder(void **state) {
         assert_true(sim_node_start(&r->node, &error));
         hf_session *session = hf_session_open(r->node.broker, hf_span_of("/"));
         hf_queue *queue = find(r, session, names[0]);
-        for (size_t i = 0; i < 40; i++) {
-            hf_message message = {.encoding = HF_ENCODING_AMQP, .body = body_of(r, i)};
-            hf_publish(r->node.broker, (hf_targets){&queue, 1}, &message);
-        }
+        for (size_t i = 0; i < 40; i++) publish(r, &queue, 1, i);
         r->calls_left = sim_between(&r->random, 6, 14);
         r->node.disk.meddle = halt_in_time;
         r->node.disk.context = r;
@@ -487,6 +529,7 @@ int main(void) {
         cmocka_unit_test(a_missing_file_costs_only_its_messages),
         cmocka_unit_test(a_bad_sector_costs_only_what_touches_it),
         cmocka_unit_test(messages_outlive_the_checkpoint),
+        cmocka_unit_test(timers_outlive_every_index),
         cmocka_unit_test(a_power_cut_leaves_a_sound_folder),
         cmocka_unit_test(an_interrupted_salvage_is_refused),
     };
