@@ -4,8 +4,9 @@ import contextlib
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "steps", "wire")
+pytest.register_assert_rewrite("cluster", "harness", "steps", "wire")
 
+from cluster import Cluster  # noqa: E402
 from harness import Broker, Endpoint  # noqa: E402
 from steps import QUEUE_TYPES, declare_queue, pause, rules  # noqa: E402
 
@@ -23,7 +24,7 @@ def pytest_runtest_setup(item):
         return
     if mark := item.get_closest_marker("holdfast_only"):
         pytest.skip(": ".join(["holdfast only", *mark.args]))
-    if "make_broker" in item.fixturenames:
+    if {"make_broker", "make_cluster"} & set(item.fixturenames):
         pytest.skip("holdfast only: needs a process of its own")
 
 
@@ -72,6 +73,24 @@ def make_broker(tmp_path_factory):
 def own_broker(make_broker):
     """A started broker that this test alone uses."""
     return make_broker().start()
+
+
+@pytest.fixture
+def make_cluster(tmp_path_factory):
+    """Makes clusters, not yet started, from Cluster's options. Stops them after the test."""
+    with contextlib.ExitStack() as stack:
+
+        def make(size=3, **options):
+            cluster = Cluster(tmp_path_factory.mktemp("cluster"), size, **options)
+            return stack.enter_context(contextlib.closing(cluster))
+
+        yield make
+
+
+@pytest.fixture
+def cluster(make_cluster):
+    """Three started nodes that this test alone uses."""
+    return make_cluster().start()
 
 
 @pytest.fixture

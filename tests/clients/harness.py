@@ -35,7 +35,7 @@ def free_ports(count):
         return [listener.getsockname()[1] for listener in listeners]
 
 
-def _reserve_port():
+def reserve_port():
     """Keeps other processes' sockets off a port, while a broker may still listen on it."""
     reservation = socket.socket()
     reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -102,7 +102,7 @@ class Broker(Endpoint):
     """
 
     def __init__(self, directory, *, arguments=(), environment=None, prefix=(), data_dir=None):
-        self._reservations = [_reserve_port(), _reserve_port()]
+        self._reservations = [reserve_port(), reserve_port()]
         amqp_port, self.http_port = (held.getsockname()[1] for held in self._reservations)
         super().__init__(amqp_port)
         self.data_dir = Path(data_dir or Path(directory) / "data")
@@ -185,6 +185,9 @@ class Broker(Endpoint):
             self.disconnect()
             for held in self._reservations:
                 held.close()
+
+    def has_run(self):
+        return self._log.exists()
 
     def stderr(self):
         """What all runs so far have logged."""
