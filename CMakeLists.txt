@@ -39,12 +39,35 @@ pkg_check_modules(MHD REQUIRED IMPORTED_TARGET libmicrohttpd)
 pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
+
+# libraft's structs are public and its bugs are guarded one by one, so only this version will do.
+# scripts/lib/common.sh unpacks it under build/ where the system has no such package.
+set(raft_version 0.22.1)
+set(raft_unpacked ${PROJECT_SOURCE_DIR}/build/libraft/usr)
+find_path(raft_headers raft.h HINTS ${raft_unpacked}/include NO_CACHE)
+if(NOT raft_headers)
+  message(FATAL_ERROR "libraft ${raft_version} is missing; scripts/build fetches it")
+endif()
+file(STRINGS ${raft_headers}/raft.h raft_found REGEX "^#define RAFT_VERSION_(MAJOR|MINOR|RELEASE) ")
+list(TRANSFORM raft_found REPLACE "^.* " "")
+list(JOIN raft_found "." raft_found)
+if(NOT raft_found STREQUAL raft_version)
+  message(FATAL_ERROR "${raft_headers}/raft.h is not of libraft ${raft_version}; "
+                      "scripts/build fetches that version")
+endif()
+find_library(raft_archive libraft.a REQUIRED NO_CACHE NO_DEFAULT_PATH
+             PATHS ${raft_headers}/.. PATH_SUFFIXES lib/${CMAKE_LIBRARY_ARCHITECTURE} lib64 lib)
+add_library(raft STATIC IMPORTED)
+set_target_properties(raft PROPERTIES IMPORTED_LOCATION ${raft_archive}
+                                      INTERFACE_INCLUDE_DIRECTORIES ${raft_headers})
 
 # One library per folder of src/. A layer links only the layers below it.
 function(layer name)
-  file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.c)
+  file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.[ch])
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
   add_library(hf_${name} STATIC ${sources})
+  set_target_properties(hf_${name} PROPERTIES LINKER_LANGUAGE C)
   target_link_libraries(hf_${name} PUBLIC ${ARGN})
 endfunction()
 
@@ -52,9 +75,10 @@ layer(base PkgConfig::ISAL m)
 layer(io hf_base PkgConfig::UV Threads::Threads)
 layer(store hf_io)
 layer(broker hf_store PkgConfig::PCRE2)
+layer(cluster hf_broker raft PkgConfig::CRYPTO)
 layer(check hf_broker)
 layer(amqp hf_broker)
-layer(admin hf_broker PkgConfig::MHD PkgConfig::JANSSON)
+layer(admin hf_cluster PkgConfig::MHD PkgConfig::JANSSON)
 layer(bench hf_base)
 layer(cli hf_amqp hf_admin hf_bench hf_check PkgConfig::INIH)
 

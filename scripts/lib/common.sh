@@ -45,10 +45,50 @@ need_packages() {
         apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends "${missing[@]}" >&2
 }
 
+# Debian 13 has the libraft that holdfast needs. Debian 12 has it only among its backports, so
+# there it is unpacked under build/, and the system's packages and sources stay as they are.
+need_libraft() {
+    local unpacked=$ROOT/build/libraft
+    [[ ! -d $unpacked ]] || return 0
+    if ! grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then
+        need_packages libraft-dev
+        return
+    fi
+    say "Fetching libraft from bookworm-backports"
+    local mirror
+    mirror=$(debian_mirror)
+    if [[ -z $mirror ]]; then
+        as_root apt-get -qq update >&2 || say "Some package lists could not be updated"
+        mirror=$(debian_mirror)
+    fi
+    [[ -n $mirror ]] || die "apt knows no mirror of Debian 12 to fetch libraft from"
+    mkdir -p "$ROOT/build"
+    (
+        work=$(mktemp -d "$unpacked.XXXXXX")
+        trap 'rm -rf "$work"' EXIT
+        cd "$work" || exit
+        mkdir -p lists/partial cache
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror" \
+            "bookworm-backports main" >sources.list
+        apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=-
+            -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache"
+            -o "APT::Sandbox::User=$(id -un)")
+        "${apt[@]}" update >&2 && "${apt[@]}" download libraft-dev/bookworm-backports >&2 &&
+            dpkg -x libraft-dev_*.deb files &&
+            { mv -T files "$unpacked" 2>/dev/null || [[ -d $unpacked ]]; }
+    ) || die "cannot fetch libraft-dev from bookworm-backports"
+}
+
+debian_mirror() {
+    # shellcheck disable=SC2016 # The variable is apt's.
+    apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' | sed -n 1p
+}
+
 need_build_packages() {
     need_packages gcc:gcc make:make cmake:cmake ninja:ninja-build pkg-config:pkgconf libc6-dev \
-        libinih-dev libisal-dev libjansson-dev libmicrohttpd-dev libpcre2-dev libuv1-dev \
-        libxxhash-dev uthash-dev
+        libinih-dev libisal-dev libjansson-dev libmicrohttpd-dev libpcre2-dev libssl-dev \
+        libuv1-dev libxxhash-dev uthash-dev
+    need_libraft
 }
 
 # configure FOLDER [CMAKE_OPTION...]

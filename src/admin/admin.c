@@ -182,7 +182,7 @@ hf_admin *hf_admin_start(uv_loop_t *loop, hf_listener *listener) {
     HF_UV(uv_timer_init(loop, &admin->timer));
     HF_UV(uv_poll_init(loop, &admin->poll, events));
     HF_UV(uv_poll_start(&admin->poll, UV_READABLE, on_ready));
-    hf_listener_start(listener, on_accept, admin);
+    hf_listener_start(listener, HF_FOR_CLIENTS, on_accept, admin);
     return admin;
 }
 

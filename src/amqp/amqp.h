@@ -11,8 +11,10 @@ typedef struct {
     void (*random)(void *data, size_t size);
 } amqp_options;
 
-/* Borrows `broker`, which must outlive the result, and gives it the codec for AMQP messages: call
- * this before the broker's first turn, even if no client is to be served. */
-hf_protocol *amqp_create(hf_broker *broker, const amqp_options *options);
+hf_protocol *amqp_create(const amqp_options *options);
+/* Borrows `broker`, and gives it the codec for AMQP messages: call this before the broker's first
+ * turn, even if no client is to be served. NULL lets go of the old one, which must still exist,
+ * after `shut_down`; streams may go on closing. No stream may be accepted without a broker. */
+void amqp_set_broker(hf_protocol *protocol, hf_broker *broker);
 /* Every stream must have been closed, and the broker gets no more turns. Accepts NULL. */
 void amqp_destroy(hf_protocol *protocol);

@@ -32,11 +32,11 @@ static size_t receive(hf_stream *stream, hf_span bytes) {
 }
 
 static void drained(hf_stream *stream) {
-    amqp_connection_drained(stream->connection);
+    if (stream->connection != NULL) amqp_connection_drained(stream->connection);
 }
 
 static void closed(hf_stream *stream) {
-    amqp_connection_lost(stream->connection);
+    if (stream->connection != NULL) amqp_connection_lost(stream->connection);
 }
 
 static void tick(hf_protocol *protocol, uint64_t now_ms) {
@@ -51,14 +51,26 @@ static void shut_down(hf_protocol *protocol) {
     each_connection(server_of(protocol), amqp_connection_shut_down);
 }
 
-hf_protocol *amqp_create(hf_broker *broker, const amqp_options *options) {
+hf_protocol *amqp_create(const amqp_options *options) {
     amqp_server *server = hf_alloc(sizeof *server);
     server->protocol = (hf_protocol){accepted, receive, drained, closed, tick, shut_down};
-    server->broker = broker;
     server->options = *options;
     amqp_codec_init(&server->codec);
-    hf_broker_set_codec(broker, HF_ENCODING_AMQP, &server->codec.base);
     return &server->protocol;
+}
+
+/* The stream outlives the connection, and is left with nothing that leads to the broker. */
+static void disown(amqp_connection *connection) {
+    HF_ASSERT(connection->orphaned || connection->state == AMQP_ENDED);
+    connection->stream->connection = NULL;
+    amqp_connection_destroy(connection);
+}
+
+void amqp_set_broker(hf_protocol *protocol, hf_broker *broker) {
+    amqp_server *server = server_of(protocol);
+    each_connection(server, disown);
+    server->broker = broker;
+    if (broker != NULL) hf_broker_set_codec(broker, HF_ENCODING_AMQP, &server->codec.base);
 }
 
 void amqp_destroy(hf_protocol *protocol) {

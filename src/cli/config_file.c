@@ -6,7 +6,6 @@
 
 #define BLANKS " \t\r\n"
 #define NO_BREAK_SPACE "\xc2\xa0"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 typedef struct {
     FILE *file;
@@ -47,7 +46,8 @@ static bool take_line(config_reader *reader, size_t size, char *out, size_t out_
     if (carriage_return != NULL && carriage_return[strspn(carriage_return, BLANKS)] != '\0') {
         return hf_fail(&reader->fault, HF_ERR_INVALID, "lines must end with LF or CRLF, not CR");
     }
-    if (hf_span_starts_with(hf_span_of(line), BYTE_ORDER_MARK)) line += strlen(BYTE_ORDER_MARK);
+    if (hf_span_starts_with(hf_span_of(line), CLI_BYTE_ORDER_MARK))
+        line += strlen(CLI_BYTE_ORDER_MARK);
     /* Text copied from a web page has these; before a path, one would name another folder. */
     for (char *space; (space = strstr(line, NO_BREAK_SPACE)) != NULL;) {
         memmove(space, space + 1, strlen(space));

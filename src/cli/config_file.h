@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#define CLI_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 /* Returns false, with `error` filled, to refuse the line. */
 typedef bool cli_config_visit(void *context, const char *name, const char *value, hf_error *error);
 

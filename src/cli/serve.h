@@ -3,6 +3,6 @@
 
 #include "cli/settings.h"
 
-/* Serves until SIGTERM or SIGINT. False when the node could not start. After a failed write or
- * sync it ends the process instead of returning. */
+/* Serves until SIGTERM or SIGINT. False when the folder or a port could not be opened. When
+ * recovery, a write or a sync fails, it ends the process instead of returning. */
 bool cli_serve(const cli_settings *settings, hf_error *error);

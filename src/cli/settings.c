@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "cli/config_file.h"
+#include "cli/secret.h"
 #include "cli/values.h"
 
 #define VARIABLE_PREFIX "HOLDFAST_"
@@ -27,12 +28,14 @@ static const setting table[] = {
     {"product", cli_parse_text, FIELD(product), "holdfast", "NAME", "name shown to AMQP clients"},
     {"disk-reserve", cli_parse_reserve, FIELD(disk_reserve), "auto", "SIZE",
      "free room below which publishers wait"},
+    {"node-id", cli_parse_node_id, FIELD(node_id), NULL, "ID", "this node's number in a cluster"},
+    {"peers", cli_parse_peers, FIELD(peers), NULL, "LIST",
+     "every node, this one too: 1=HOST:PORT,2=HOST:PORT,..."},
+    {"cluster-secret-file", cli_parse_path, FIELD(secret_file), NULL, "FILE",
+     "holds the secret that the nodes share"},
     {.name = "kafka-port", .parse = cli_parse_off},
     {.name = "rocketmq-port", .parse = cli_parse_off},
     {.name = "rocketmq-grpc-port", .parse = cli_parse_off},
-    {.name = "node-id", .parse = cli_parse_cluster},
-    {.name = "peers", .parse = cli_parse_cluster},
-    {.name = "cluster-secret-file", .parse = cli_parse_cluster},
 };
 
 /* Ignores case, and takes _ for -. */
@@ -69,7 +72,8 @@ static bool apply_flags(cli_settings *settings, char *const *flags, hf_error *er
         hf_span name = before_equals(flag);
         const setting *row = hf_span_starts_with(name, "--") ? find(flag + 2, name.size - 2) : NULL;
         if (row == NULL) {
-            return hf_fail(error, HF_ERR_INVALID, "unknown option '%s'; see holdfast --help", flag);
+            return hf_fail(error, HF_ERR_INVALID, "unknown option '%.*s'; see holdfast --help",
+                           HF_SPAN_ARG(name));
         }
         const char *value = flag[name.size] == '=' ? flag + name.size + 1 : NULL;
         if (value == NULL && *flags != NULL && strncmp(*flags, "--", 2) != 0) value = *flags++;
@@ -113,8 +117,8 @@ static bool apply_line(void *context, const char *name, const char *value, hf_er
     return set(state->settings, row, hf_span_of(name), value, error);
 }
 
-bool cli_settings_load(cli_settings *settings, char *const *flags, char *const *environment,
-                       hf_error *error) {
+static bool apply_all(cli_settings *settings, char *const *flags, char *const *environment,
+                      hf_error *error) {
     *settings = (cli_settings){0};
     for (const setting *row = table; row < table + HF_COUNT(table); row++) {
         if (row->fallback == NULL) continue;
@@ -130,7 +134,38 @@ bool cli_settings_load(cli_settings *settings, char *const *flags, char *const *
            apply_flags(settings, flags, error);
 }
 
+const hf_node_address *cli_settings_own_address(const cli_settings *settings) {
+    for (size_t i = 0; i < settings->peers.count; i++) {
+        if (settings->peers.items[i].id == settings->node_id) return &settings->peers.items[i];
+    }
+    return NULL;
+}
+
+static bool complete_cluster(cli_settings *settings, hf_error *error) {
+    bool has_id = settings->node_id != 0;
+    bool has_peers = settings->peers.count > 0;
+    bool has_secret = settings->secret_file != NULL;
+    if (!has_id && !has_peers && !has_secret) return true;
+    if (!has_id || !has_peers || !has_secret) {
+        return hf_fail(error, HF_ERR_INVALID, "a node of a cluster also needs%s%s%s",
+                       has_id ? "" : " --node-id", has_peers ? "" : " --peers",
+                       has_secret ? "" : " --cluster-secret-file");
+    }
+    if (cli_settings_own_address(settings) == NULL) {
+        return hf_fail(error, HF_ERR_INVALID, "--peers must name this node too, as %u=HOST:PORT",
+                       settings->node_id);
+    }
+    return cli_secret_read(settings->secret_file, &settings->secret, error);
+}
+
+bool cli_settings_load(cli_settings *settings, char *const *flags, char *const *environment,
+                       hf_error *error) {
+    return apply_all(settings, flags, environment, error) && complete_cluster(settings, error);
+}
+
 void cli_settings_free(cli_settings *settings) {
+    free(settings->secret_file);
+    hf_buf_free(&settings->secret);
     free(settings->config);
     free(settings->data_dir);
     free(settings->bind);
@@ -140,7 +175,7 @@ void cli_settings_free(cli_settings *settings) {
 void cli_settings_describe(FILE *out) {
     for (const setting *row = table; row < table + HF_COUNT(table); row++) {
         if (row->help == NULL) continue;
-        int width = 20 - (int)strlen(row->name);
+        int width = 25 - (int)strlen(row->name);
         fprintf(out, "  --%s %-*s%s", row->name, width, row->placeholder, row->help);
         if (row->fallback != NULL) fprintf(out, " (default: %s)", row->fallback);
         fputc('\n', out);

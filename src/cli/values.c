@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "cli/settings.h"
+#include "io/address.h"
 
 static const char *keep(const char *text, size_t size, void *field) {
     char **kept = field;
@@ -93,7 +94,63 @@ const char *cli_parse_off(const char *text, void *field) {
     return strcasecmp(text, "off") == 0 ? NULL : "must be off, since this version speaks only AMQP";
 }
 
-const char *cli_parse_cluster(const char *text, void *field) {
-    (void)text, (void)field;
-    return "cannot be set, since this version runs as a single node";
+const char *cli_parse_node_id(const char *text, void *field) {
+    uint64_t id = 0;
+    const char *rest = read_number(text, &id);
+    if (rest == NULL || *rest != '\0' || id < 1 || id > UINT16_MAX) {
+        return "must be a number from 1 to 65535";
+    }
+    *(uint16_t *)field = (uint16_t)id;
+    return NULL;
+}
+
+static const char *skip_blanks(const char *text) {
+    return text + strspn(text, " \t\r\n");
+}
+
+/* Reads from `text` up to `end`, which is a comma or the terminator. */
+static const char *read_member(const char *text, const char *end, hf_node_address *member) {
+    uint64_t id = 0;
+    const char *rest = read_number(skip_blanks(text), &id);
+    if (rest == NULL || *skip_blanks(rest) != '=') return "must name a node as ID=HOST:PORT";
+    if (id < 1 || id > UINT16_MAX) return "must have an id from 1 to 65535 for each node";
+    const char *start = skip_blanks(skip_blanks(rest) + 1);
+    while (end > start && isspace((unsigned char)end[-1])) end--;
+    const hf_span address = {(const uint8_t *)start, (size_t)(end - start)};
+    if (memchr(start, '=', address.size) != NULL) return "must have a comma between two nodes";
+    member->id = (uint16_t)id;
+    snprintf(member->address, sizeof member->address, "%.*s", HF_SPAN_ARG(address));
+    hf_endpoint endpoint;
+    return hf_endpoint_parse(address, &endpoint);
+}
+
+const char *cli_parse_member(const char *text, void *field) {
+    return read_member(text, text + strlen(text), field);
+}
+
+static const char *add_peer(cli_peers *peers, const hf_node_address *peer) {
+    for (size_t i = 0; i < peers->count; i++) {
+        if (peers->items[i].id == peer->id) return "names one id twice";
+        if (strcasecmp(peers->items[i].address, peer->address) == 0) {
+            return "names one address twice";
+        }
+    }
+    _Static_assert(HF_MEMBERS_MAX == 9, "the text names the limit");
+    if (peers->count == HF_MEMBERS_MAX) return "may name at most 9 nodes";
+    peers->items[peers->count++] = *peer;
+    return NULL;
+}
+
+const char *cli_parse_peers(const char *text, void *field) {
+    cli_peers *peers = field;
+    peers->count = 0;
+    do {
+        const char *end = strchrnul(text, ',');
+        hf_node_address peer = {0};
+        const char *fault = read_member(text, end, &peer);
+        if (fault == NULL) fault = add_peer(peers, &peer);
+        if (fault != NULL) return fault;
+        text = *end == ',' ? skip_blanks(end + 1) : end;
+    } while (*text != '\0');
+    return NULL;
 }

@@ -1,16 +1,11 @@
 #include "io/listener.h"
 
 #include <errno.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
-#include <stdio.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/list.h"
 #include "base/log.h"
 
-#define DESCRIPTOR_RESERVE 512
 #define ACCEPTS_PER_TURN 64
 #define RETRY_MS 250
 #define WARNING_INTERVAL_MS 10000
@@ -20,8 +15,7 @@ struct hf_listener {
     hf_list sockets;
     hf_accept *take;
     void *context;
-    /* The kernel hands out the lowest free number, so those from here up stay for the store. */
-    uint64_t first_reserved;
+    int first_reserved;
     uv_timer_t retry;
     uint64_t quiet_until_ms;
 };
@@ -32,20 +26,6 @@ typedef struct {
     hf_listener *listener;
     hf_link link;
 } bound_socket;
-
-static struct rlimit descriptor_limit(void) {
-    struct rlimit limit;
-    HF_ASSERT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
-    return limit;
-}
-
-void hf_raise_descriptor_limit(void) {
-    struct rlimit limit = descriptor_limit();
-    limit.rlim_cur = limit.rlim_max;
-    if (setrlimit(RLIMIT_NOFILE, &limit) != 0) {
-        hf_log(HF_LOG_WARNING, "cannot raise the limit on open files: %s", strerror(errno));
-    }
-}
 
 /* ---- Accepting ---- */
 
@@ -84,7 +64,7 @@ static void accept_clients(uv_poll_t *poll, int status, int events) {
             if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) rest(bound);
             return;
         }
-        if ((uint64_t)client < listener->first_reserved) {
+        if (client < listener->first_reserved) {
             listener->take(listener->context, client, (struct sockaddr *)&peer, size);
         } else {
             close(client);
@@ -93,7 +73,8 @@ static void accept_clients(uv_poll_t *poll, int status, int events) {
     }
 }
 
-void hf_listener_start(hf_listener *listener, hf_accept *take, void *context) {
+void hf_listener_start(hf_listener *listener, hf_socket_use use, hf_accept *take, void *context) {
+    listener->first_reserved = hf_first_reserved_descriptor(use);
     listener->take = take;
     listener->context = context;
     watch_sockets(&listener->retry);
@@ -101,19 +82,10 @@ void hf_listener_start(hf_listener *listener, hf_accept *take, void *context) {
 
 /* ---- Binding ---- */
 
-static void set_option(int descriptor, int level, int option, int value) {
-    setsockopt(descriptor, level, option, &value, sizeof value);
-}
-
 /* Returns 0 or an errno. */
 static int add_socket(hf_listener *listener, const struct addrinfo *address) {
-    int descriptor = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int descriptor = hf_socket_open(address->ai_family);
     if (descriptor < 0) return errno;
-    set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (address->ai_family == AF_INET6) set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    /* Accepted sockets inherit these two. */
-    set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
     if (bind(descriptor, address->ai_addr, address->ai_addrlen) != 0 ||
         listen(descriptor, SOMAXCONN) != 0) {
         int number = errno;
@@ -147,13 +119,8 @@ static bool add_sockets(hf_listener *listener, const struct addrinfo *addresses,
 
 hf_listener *hf_listener_open(uv_loop_t *loop, const char *purpose, const char *host, uint16_t port,
                               hf_error *error) {
-    char service[8];
-    snprintf(service, sizeof service, "%u", port);
-    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     struct addrinfo *addresses = NULL;
-    /* No name gives the loopback addresses, whatever /etc/hosts says. */
-    const char *name = strcasecmp(host, "localhost") == 0 ? NULL : host;
-    int status = getaddrinfo(name, service, &hints, &addresses);
+    int status = hf_address_resolve(host, port, 0, &addresses);
     if (status != 0) {
         hf_error_set(error, HF_ERR_INVALID, "cannot listen for %s on '%s': %s", purpose, host,
                      gai_strerror(status));
@@ -161,9 +128,7 @@ hf_listener *hf_listener_open(uv_loop_t *loop, const char *purpose, const char *
     }
 
     hf_listener *listener = hf_alloc(sizeof *listener);
-    uint64_t limit = descriptor_limit().rlim_cur;
     listener->purpose = purpose;
-    listener->first_reserved = limit - hf_min(DESCRIPTOR_RESERVE, limit / 2);
     HF_UV(uv_timer_init(loop, &listener->retry));
     bool listening = add_sockets(listener, addresses, error);
     freeaddrinfo(addresses);

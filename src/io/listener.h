@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "io/address.h"
 #include "io/loop.h"
+#include "io/sockets.h"
 
 typedef struct hf_listener hf_listener;
 
@@ -11,14 +12,11 @@ typedef struct hf_listener hf_listener;
 typedef void hf_accept(void *context, int descriptor, const struct sockaddr *peer,
                        socklen_t peer_size);
 
-/* Lifts the process's limit on open files as far as it may. Call before opening listeners. */
-void hf_raise_descriptor_limit(void);
-
 /* Clients wait in the kernel's backlog until hf_listener_start. `host` is an address or a name;
  * "localhost" is both loopback addresses. Borrows `purpose`, for the log. NULL on failure. */
 hf_listener *hf_listener_open(uv_loop_t *loop, const char *purpose, const char *host, uint16_t port,
                               hf_error *error);
 /* Clients are turned away when they would take a descriptor that the store may need. */
-void hf_listener_start(hf_listener *listener, hf_accept *take, void *context);
+void hf_listener_start(hf_listener *listener, hf_socket_use use, hf_accept *take, void *context);
 /* The memory goes with the loop's next turn. Accepts NULL. */
 void hf_listener_close(hf_listener *listener);

@@ -3,9 +3,11 @@
 #include "io/network.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/list.h"
+#include "io/connector.h"
 
 #define READ_SIZE (256 * HF_KIB)      /* The most that one connection brings in per turn. */
 #define COPIED_SIZE_MAX (16 * HF_KIB) /* Larger leftovers are added to where they are. */
@@ -19,9 +21,18 @@ typedef enum {
                 * it, and the peer could lose our last frames; so wait for the peer's end. */
 } phase;
 
-struct hf_network {
+typedef struct {
+    hf_network *network;
+    hf_listener *listener; /* NULL once closed. */
+    hf_socket_use use;
     hf_protocol *protocol;
-    hf_listener *listener;
+    hf_link link;
+} port;
+
+struct hf_network {
+    hf_list ports;
+    hf_dialer dialer;
+    hf_protocol *peer_protocol;
     uv_timer_t tick;
     hf_list connections, resuming, flushing;
     uint8_t *shared; /* COPIED_SIZE_MAX + READ_SIZE bytes, for whichever connection is read. */
@@ -30,8 +41,9 @@ struct hf_network {
 typedef struct {
     hf_stream stream;
     hf_network *network;
+    hf_connector *connector; /* While it is being dialled. */
+    int descriptor;          /* -1 until it is connected, and `poll` is unused so long. */
     uv_poll_t poll;
-    int descriptor;
     int watched; /* The events that `poll` waits for. */
     phase phase;
     bool paused;
@@ -56,6 +68,7 @@ static bool wants_input(const connection *client) {
 
 /* A paused socket is still watched, until its peer hangs up, so that a reset ends it. */
 static void watch(connection *client) {
+    if (client->descriptor < 0) return;
     int events = client->blocked ? UV_WRITABLE : 0;
     if (wants_input(client)) {
         events |= UV_READABLE;
@@ -70,13 +83,13 @@ static void watch(connection *client) {
 
 static void enter(connection *client, phase next, uint64_t duration_ms) {
     client->phase = next;
-    client->deadline_ms = uv_now(client->poll.loop) + duration_ms;
+    client->deadline_ms = uv_now(client->network->tick.loop) + duration_ms;
     hf_list_remove(&client->resume_link);
 }
 
 static void leave_protocol(connection *client) {
     enter(client, LINGERING, LINGERING_MS);
-    client->network->protocol->closed(&client->stream);
+    client->stream.protocol->closed(&client->stream);
     hf_list_remove(&client->flush_link);
     hf_buf_free(&client->stream.out);
     hf_buf_free(&client->writing);
@@ -86,6 +99,11 @@ static void leave_protocol(connection *client) {
 static void end(connection *client) {
     if (client->phase != LINGERING) leave_protocol(client);
     hf_list_remove(&client->link);
+    if (client->descriptor < 0) {
+        if (client->connector != NULL) hf_connect_cancel(client->connector);
+        free(client);
+        return;
+    }
     hf_handle_close_and_free(&client->poll, client);
     close(client->descriptor);
 }
@@ -123,6 +141,10 @@ static bool send_some(connection *client) {
 }
 
 static void flush(connection *client) {
+    if (client->descriptor < 0) {
+        if (client->phase != OPEN && client->stream.out.size == 0) end(client);
+        return;
+    }
     if (!send_some(client)) {
         end(client);
         return;
@@ -132,7 +154,7 @@ static void flush(connection *client) {
     if (client->blocked || (client->watched & UV_WRITABLE) || client->phase != OPEN) watch(client);
     if (client->blocked) return;
     if (client->phase == OPEN) {
-        client->network->protocol->drained(&client->stream);
+        client->stream.protocol->drained(&client->stream);
     } else {
         shutdown(client->descriptor, SHUT_WR);
         leave_protocol(client);
@@ -151,11 +173,23 @@ bool hf_network_flush(hf_network *network) {
 
 /* ---- Reading ---- */
 
+/* Returns how much was consumed. A protocol that takes the stream over gets the rest unasked. */
+static size_t offer(connection *client, hf_span bytes) {
+    const hf_protocol *protocol = client->stream.protocol;
+    size_t consumed = protocol->receive(&client->stream, bytes);
+    HF_ASSERT(consumed <= bytes.size);
+    if (consumed == bytes.size) {
+        hf_list_remove(&client->resume_link);
+    } else if (client->stream.protocol != protocol && client->phase == OPEN && !client->paused) {
+        hf_list_push(&client->network->resuming, &client->resume_link);
+    }
+    return consumed;
+}
+
 static void offer_leftover(connection *client) {
     hf_buf *leftover = &client->leftover;
     client->peak_size = hf_max(client->peak_size, leftover->size);
-    hf_buf_consume(leftover,
-                   client->network->protocol->receive(&client->stream, hf_buf_span(leftover)));
+    hf_buf_consume(leftover, offer(client, hf_buf_span(leftover)));
 }
 
 /* Offers the leftover followed by `size` new bytes, which lie at COPIED_SIZE_MAX in `shared`. */
@@ -165,8 +199,7 @@ static void offer_shared(connection *client, size_t size) {
     hf_span bytes = {start, leftover->size + size};
     hf_put_span(start, hf_buf_span(leftover));
     leftover->size = 0;
-    size_t consumed = client->network->protocol->receive(&client->stream, bytes);
-    HF_ASSERT(consumed <= bytes.size);
+    size_t consumed = offer(client, bytes);
     if (consumed == bytes.size) return;
     hf_buf_add(leftover, (hf_span){start + consumed, bytes.size - consumed});
     client->peak_size = hf_max(client->peak_size, leftover->size);
@@ -251,21 +284,52 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
     }
 }
 
+static connection *add_connection(hf_network *network, hf_protocol *protocol) {
+    static const hf_stream_ops ops = {stream_flush, stream_pause, stream_close};
+    connection *client = hf_alloc(sizeof *client);
+    client->network = network;
+    client->descriptor = -1;
+    client->stream.ops = &ops;
+    client->stream.protocol = protocol;
+    hf_list_push(&network->connections, &client->link);
+    return client;
+}
+
+static void attach(connection *client, int descriptor) {
+    client->descriptor = descriptor;
+    HF_UV(uv_poll_init_socket(client->network->tick.loop, &client->poll, descriptor));
+    watch(client);
+}
+
 static void on_accept(void *context, int descriptor, const struct sockaddr *peer,
                       socklen_t peer_size) {
     (void)peer_size;
-    static const hf_stream_ops ops = {stream_flush, stream_pause, stream_close};
-    hf_network *network = context;
-    connection *client = hf_alloc(sizeof *client);
-    client->network = network;
-    client->descriptor = descriptor;
-    client->stream.ops = &ops;
+    const port *entrance = context;
+    connection *client = add_connection(entrance->network, entrance->protocol);
     client->stream.from_loopback = hf_address_is_loopback(peer);
     hf_address_format(peer, client->stream.peer, sizeof client->stream.peer);
-    HF_UV(uv_poll_init_socket(network->tick.loop, &client->poll, descriptor));
-    hf_list_push(&network->connections, &client->link);
-    watch(client);
-    network->protocol->accepted(network->protocol, &client->stream);
+    attach(client, descriptor);
+    entrance->protocol->accepted(entrance->protocol, &client->stream);
+}
+
+static void on_connected(void *context, int descriptor) {
+    connection *client = context;
+    client->connector = NULL;
+    if (descriptor < 0) {
+        end(client);
+        return;
+    }
+    attach(client, descriptor);
+    if (client->stream.flush_asked || client->phase != OPEN) stream_flush(&client->stream);
+}
+
+static hf_stream *dial(hf_dialer *dialer, const char *address) {
+    hf_network *network = HF_CONTAINER(dialer, hf_network, dialer);
+    HF_ASSERT(network->peer_protocol != NULL);
+    connection *client = add_connection(network, network->peer_protocol);
+    snprintf(client->stream.peer, sizeof client->stream.peer, "%s", address);
+    client->connector = hf_connect(network->tick.loop, address, on_connected, client);
+    return &client->stream;
 }
 
 /* A busy connection keeps its buffers, and a quiet one gives them back. */
@@ -280,7 +344,10 @@ static void trim(hf_buf *buf, size_t peak_size) {
 static void on_tick(uv_timer_t *tick) {
     hf_network *network = HF_CONTAINER(tick, hf_network, tick);
     uint64_t now_ms = uv_now(tick->loop);
-    network->protocol->tick(network->protocol, now_ms);
+    HF_LIST_EACH (link, &network->ports) {
+        hf_protocol *protocol = HF_CONTAINER(link, port, link)->protocol;
+        protocol->tick(protocol, now_ms);
+    }
     HF_LIST_EACH (link, &network->connections) {
         connection *client = HF_CONTAINER(link, connection, link);
         trim(&client->stream.out, client->peak_size);
@@ -293,22 +360,36 @@ static void on_tick(uv_timer_t *tick) {
 
 /* ---- Life cycle ---- */
 
-hf_network *hf_network_start(uv_loop_t *loop, hf_listener *listener, hf_protocol *protocol) {
+hf_network *hf_network_create(uv_loop_t *loop) {
     hf_network *network = hf_alloc(sizeof *network);
-    network->protocol = protocol;
-    network->listener = listener;
+    network->dialer.dial = dial;
     network->shared = hf_realloc(NULL, COPIED_SIZE_MAX + READ_SIZE);
     HF_UV(uv_timer_init(loop, &network->tick));
     HF_UV(uv_timer_start(&network->tick, on_tick, HF_TICK_MS, HF_TICK_MS));
-    on_tick(&network->tick);
-    hf_listener_start(listener, on_accept, network);
     return network;
 }
 
-void hf_network_stop(hf_network *network) {
-    hf_listener_close(network->listener);
-    network->listener = NULL;
-    network->protocol->shut_down(network->protocol);
+void hf_network_listen(hf_network *network, hf_listener *listener, hf_socket_use use,
+                       hf_protocol *protocol) {
+    port *entrance = hf_alloc(sizeof *entrance);
+    *entrance = (port){.network = network, .listener = listener, .use = use, .protocol = protocol};
+    hf_list_push(&network->ports, &entrance->link);
+    if (use == HF_FOR_PEERS) network->peer_protocol = protocol;
+    protocol->tick(protocol, uv_now(network->tick.loop));
+    hf_listener_start(listener, use, on_accept, entrance);
+}
+
+hf_dialer *hf_network_dialer(hf_network *network) {
+    return &network->dialer;
+}
+
+void hf_network_stop_listening(hf_network *network, hf_socket_use use) {
+    HF_LIST_EACH (link, &network->ports) {
+        port *entrance = HF_CONTAINER(link, port, link);
+        if (entrance->use != use) continue;
+        hf_listener_close(entrance->listener);
+        entrance->listener = NULL;
+    }
 }
 
 bool hf_network_empty(const hf_network *network) {
@@ -316,8 +397,12 @@ bool hf_network_empty(const hf_network *network) {
 }
 
 void hf_network_close(hf_network *network) {
-    if (network == NULL) return;
-    HF_ASSERT(network->listener == NULL && hf_network_empty(network));
+    HF_ASSERT(hf_network_empty(network));
+    HF_LIST_EACH (link, &network->ports) {
+        port *entrance = HF_CONTAINER(link, port, link);
+        hf_listener_close(entrance->listener);
+        free(entrance);
+    }
     free(network->shared);
     hf_handle_close_and_free(&network->tick, network);
 }

@@ -47,7 +47,8 @@ static inline void rig_start(rig *self) {
     hf_error error;
     bool started = sim_node_start(&self->node, &error);
     HF_ASSERT(started);
-    self->protocol = amqp_create(self->node.broker, &(amqp_options){"holdfast", rig_random});
+    self->protocol = amqp_create(&(amqp_options){"holdfast", rig_random});
+    amqp_set_broker(self->protocol, self->node.broker);
     self->protocol->tick(self->protocol, self->node.now_ms);
 }
 

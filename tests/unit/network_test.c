@@ -127,7 +127,8 @@ static int set_up(void **state) {
     hf_listener *listener =
         hf_listener_open(&test->loop, "echo", "127.0.0.1", ntohs(address.sin_port), &error);
     assert_non_null(listener);
-    test->network = hf_network_start(&test->loop, listener, &test->protocol);
+    test->network = hf_network_create(&test->loop);
+    hf_network_listen(test->network, listener, HF_FOR_PEERS, &test->protocol);
     test->peer = socket(AF_INET, SOCK_STREAM, 0);
     HF_ASSERT(test->peer >= 0);
     assert_int_equal(connect(test->peer, (struct sockaddr *)&address, sizeof address), 0);
@@ -139,7 +140,7 @@ static int set_up(void **state) {
 static int tear_down(void **state) {
     rig *test = *state;
     if (test->peer >= 0) close(test->peer);
-    hf_network_stop(test->network);
+    on_shut_down(&test->protocol);
     while (!hf_network_empty(test->network)) turn(test);
     hf_network_close(test->network);
     uv_close((uv_handle_t *)&test->pulse, NULL);
