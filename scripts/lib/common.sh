@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# What the scripts share. Sourcing it sets ROOT, and leaves the working directory alone.
+# What the scripts share. Sourcing it sets ROOT and VENV, and leaves the working directory alone.
 
 ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+VENV=$ROOT/build/venv
 
 say() {
     echo "==> $*" >&2
@@ -89,6 +90,22 @@ need_build_packages() {
         libinih-dev libisal-dev libjansson-dev libmicrohttpd-dev libpcre2-dev libssl-dev \
         libuv1-dev libxxhash-dev uthash-dev
     need_libraft
+}
+
+need_venv() {
+    need_packages python3-venv
+    local lists=("$ROOT"/{scripts/lib,tests/clients}/requirements.txt) wanted
+    wanted=$(echo "$ROOT" && python3 --version && cat "${lists[@]}")
+    [[ -f $VENV/installed && $wanted == "$(<"$VENV/installed")" ]] && return
+    say "Installing the Python packages into $VENV"
+    python3 -m venv --clear "$VENV"
+    "$VENV/bin/pip" install --quiet --disable-pip-version-check "${lists[@]/#/--requirement=}"
+    echo "$wanted" >"$VENV/installed"
+}
+
+# Root in a container often may not make namespaces, or has no loop devices.
+can_make_machines() {
+    unshare --net --mount --pid --mount-proc --fork /sbin/losetup --find &>/dev/null
 }
 
 # configure FOLDER [CMAKE_OPTION...]

@@ -31,12 +31,15 @@ class Node(Broker):
         self.id = node_id
         self.cluster_port = self._reservations[-1].getsockname()[1]
         self.address = f"{HOST}:{self.cluster_port}"
-        self.entry = f"{node_id}={self.address}"
         self.paused = False
         self._own_arguments = list(self.arguments)
 
     def __repr__(self):
         return f"node {self.id}"
+
+    @property
+    def entry(self):
+        return f"{self.id}={self.address}"
 
     def belongs(self, peers, secret_file):
         """Sets the cluster flags of later starts. `peers` is the text of --peers."""
@@ -131,6 +134,8 @@ class Cluster:
     Where the methods look at nodes, they mean those in `nodes` that run and are not paused.
     """
 
+    node_class = Node
+
     def __init__(self, directory, size=3, **options):
         self.directory = Path(directory)
         self.secret = secrets.token_hex(24)
@@ -151,7 +156,7 @@ class Cluster:
         node_id = len(self._made) + 1
         directory = self.directory / f"node-{node_id}"
         directory.mkdir()
-        self._made.append(Node(directory, node_id, **self._options | options))
+        self._made.append(self.node_class(directory, node_id, **self._options | options))
         return self._made[-1]
 
     def new_node(self, **options):

@@ -17,6 +17,11 @@ def pytest_addoption(parser):
         type=int,
         help="test the RabbitMQ on this loopback port, to show that the tests expect what it does",
     )
+    parser.addoption(
+        "--through-follower",
+        action="store_true",
+        help="make the broker that tests share a follower in a cluster of three",
+    )
 
 
 def pytest_runtest_setup(item):
@@ -34,6 +39,12 @@ def shared_broker(tmp_path_factory):
         yield broker
 
 
+@pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory):
+    with contextlib.closing(Cluster(tmp_path_factory.mktemp("shared"))) as cluster:
+        yield cluster
+
+
 @pytest.fixture
 def broker(request):
     """The broker that tests share. Use names of your own on it, and leave it running.
@@ -48,8 +59,18 @@ def broker(request):
         yield peer
         peer.disconnect()
         return
-    shared = request.getfixturevalue("shared_broker")
     # Started here, so that a crash fails the test that caused it and not all that follow.
+    if request.config.getoption("--through-follower"):
+        cluster = request.getfixturevalue("shared_cluster").start()
+        follower = cluster.follower()
+        # What the broker counts, it counts on the leader.
+        follower.metrics = lambda: Broker.metrics(cluster.leader())
+        yield follower
+        follower.disconnect()
+        for node in cluster.nodes:
+            node.assert_alive()
+        return
+    shared = request.getfixturevalue("shared_broker")
     if shared.process is None:
         shared.start()
     yield shared

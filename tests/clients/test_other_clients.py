@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from cluster import Node
+
 # The first use of each client downloads its dependencies and builds it, which one process must do.
 pytestmark = [pytest.mark.timeout(600), pytest.mark.xdist_group("other clients")]
 
@@ -76,14 +78,38 @@ def test_spring(java, broker, scenario):
     assert run([*java, "holdfast.SpringScenarios", str(broker.amqp_port), scenario]) == "passed\n"
 
 
+def run_through(disturbance, command):
+    """Calls `disturbance` once the program is ready for it."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as program:
+        try:
+            assert program.stdout.readline() == "ready\n"
+            disturbance()
+            assert program.communicate(timeout=60)[0] == "passed\n"
+        finally:
+            program.kill()
+
+
 @pytest.mark.holdfast_only
 @pytest.mark.parametrize("kill", [False, True], ids=["sigterm", "kill"])
 def test_java_recovers_by_itself_after_a_restart(java, own_broker, kill):
     command = [*java, "holdfast.Scenarios", str(own_broker.amqp_port), "recovery"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as program:
-        try:
-            assert program.stdout.readline() == "ready\n"
-            own_broker.restart(kill)
-            assert program.communicate(timeout=60)[0] == "passed\n"
-        finally:
-            program.kill()
+    run_through(lambda: own_broker.restart(kill), command)
+
+
+def ports_of(cluster):
+    return ",".join(str(node.amqp_port) for node in cluster.nodes)
+
+
+@pytest.mark.parametrize("end", [Node.stop, Node.kill], ids=["sigterm", "kill"])
+def test_java_recovers_by_itself_in_a_cluster(java, cluster, end):
+    command = [*java, "holdfast.Scenarios", ports_of(cluster), "recovery"]
+    run_through(lambda: end(cluster.leader()), command)
+
+
+def test_a_spring_listener_goes_on_in_a_cluster(java, cluster):
+    command = [*java, "holdfast.SpringScenarios", ports_of(cluster), "fail-over"]
+    run_through(lambda: cluster.leader().kill(), command)
+
+
+def test_amqplib_reconnects_in_a_cluster(node, cluster):
+    run_through(lambda: cluster.leader().kill(), [*node, ports_of(cluster), "fail-over"])

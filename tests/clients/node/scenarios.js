@@ -1,9 +1,10 @@
-// Programs written as any amqplib user would. Usage: node scenarios.js PORT SCENARIO
+// Programs written as any amqplib user would. Usage: node scenarios.js PORT[,PORT...] SCENARIO
 "use strict";
 
 const assert = require("node:assert/strict");
 const { randomBytes, randomUUID } = require("node:crypto");
 const { once } = require("node:events");
+const { setTimeout } = require("node:timers/promises");
 const amqp = require("amqplib");
 
 const PERSISTENT = { persistent: true };
@@ -120,11 +121,49 @@ const scenarios = {
   },
 };
 
-async function main(port, name) {
+// The caller ends the leader when this prints "ready". amqplib leaves reconnecting to its user.
+async function failOver(ports) {
+  const queue = `node-${randomUUID()}`;
+  const unconfirmed = numbered(200);
+  const received = new Set();
+
+  async function work(connection) {
+    const channel = await connection.createConfirmChannel();
+    await channel.assertQueue(queue, { durable: true });
+    for (; unconfirmed.length > 0; unconfirmed.shift()) {
+      await sendConfirmed(channel, queue, unconfirmed[0]);
+      if (unconfirmed[0] === "100") {
+        unconfirmed.shift();
+        console.log("ready");
+        await once(connection, "close");
+      }
+    }
+    for (let message; (message = await channel.get(queue)); ) received.add(...texts([message]));
+    await connection.close();
+  }
+
+  for (let attempt = 0; ; attempt++) {
+    try {
+      const connection = await amqp.connect(`amqp://127.0.0.1:${ports[attempt % ports.length]}`);
+      await work(connection.on("error", () => {}));
+      break;
+    } catch (error) {
+      if (attempt === 300) throw error;
+      await setTimeout(100);
+    }
+  }
+  assert.deepEqual([...received], numbered(200));
+}
+
+async function runScenario(port, name) {
   const connection = await amqp.connect(`amqp://127.0.0.1:${port}`, { noDelay: true });
   const channel = await connection.createConfirmChannel();
   await scenarios[name]({ connection, channel, queue: await declareQueue(channel) });
   await connection.close();
+}
+
+async function main(ports, name) {
+  await (name === "fail-over" ? failOver(ports.split(",")) : runScenario(ports, name));
   console.log("passed");
 }
 

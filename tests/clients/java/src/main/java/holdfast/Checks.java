@@ -10,6 +10,11 @@ final class Checks {
 
     private Checks() {}
 
+    /** A list of addresses from a list of ports, both with commas. */
+    static String onLoopback(String ports) {
+        return ports.replaceAll("\\d+", "127.0.0.1:$0");
+    }
+
     static <T> T next(BlockingQueue<T> inbox) throws InterruptedException {
         return Objects.requireNonNull(inbox.poll(PATIENCE_MS, TimeUnit.MILLISECONDS), "timed out");
     }

@@ -3,9 +3,11 @@ package holdfast;
 import static holdfast.Checks.PATIENCE_MS;
 import static holdfast.Checks.expect;
 import static holdfast.Checks.next;
+import static holdfast.Checks.onLoopback;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
+import com.rabbitmq.client.Address;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.ConfirmCallback;
 import com.rabbitmq.client.Connection;
@@ -27,7 +29,7 @@ import java.util.concurrent.ConcurrentSkipListSet;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.stream.IntStream;
 
-/** Programs written as any user of the Java client would. Arguments: PORT SCENARIO. */
+/** Programs written as any user of the Java client would. Arguments: PORTS SCENARIO. */
 public final class Scenarios {
     private final Connection connection;
     private final Channel channel;
@@ -40,11 +42,10 @@ public final class Scenarios {
     }
 
     public static void main(String[] arguments) throws Exception {
+        Address[] addresses = Address.parseAddresses(onLoopback(arguments[0]));
         var factory = new ConnectionFactory();
-        factory.setHost("127.0.0.1");
-        factory.setPort(Integer.parseInt(arguments[0]));
         factory.setNetworkRecoveryInterval(200);
-        try (Connection connection = factory.newConnection()) {
+        try (Connection connection = factory.newConnection(addresses)) {
             new Scenarios(connection).run(arguments[1]);
         }
         System.out.println("passed");
@@ -153,7 +154,7 @@ public final class Scenarios {
         }
     }
 
-    /** The caller restarts the broker when this prints "ready". */
+    /** The caller restarts the broker, or ends the leader, when this prints "ready". */
     private void recovery() throws Exception {
         var recoveries = new LinkedBlockingQueue<Recoverable>();
         ((Recoverable) connection).addRecoveryListener(new RecoveryListener() {

@@ -3,6 +3,7 @@ package holdfast;
 import static holdfast.Checks.PATIENCE_MS;
 import static holdfast.Checks.expect;
 import static holdfast.Checks.next;
+import static holdfast.Checks.onLoopback;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.util.List;
@@ -27,7 +28,7 @@ import org.springframework.amqp.rabbit.listener.api.ChannelAwareMessageListener;
 import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.transaction.support.TransactionTemplate;
 
-/** Programs written as any user of Spring AMQP would. Arguments: PORT SCENARIO. */
+/** Programs written as any user of Spring AMQP would. Arguments: PORTS SCENARIO. */
 public final class SpringScenarios {
     private final CachingConnectionFactory factory;
     private final RabbitAdmin admin;
@@ -40,7 +41,8 @@ public final class SpringScenarios {
     }
 
     public static void main(String[] arguments) throws Exception {
-        var factory = new CachingConnectionFactory("127.0.0.1", Integer.parseInt(arguments[0]));
+        var factory = new CachingConnectionFactory();
+        factory.setAddresses(onLoopback(arguments[0]));
         // The factory's own threads would keep the program alive for another minute.
         var threads = Executors.newCachedThreadPool();
         factory.setExecutor(threads);
@@ -59,6 +61,7 @@ public final class SpringScenarios {
             case "transactions" -> transactions();
             case "manual-ack-listener" -> manualAckListener();
             case "delay" -> delay();
+            case "fail-over" -> failOver();
             default -> throw new IllegalArgumentException(name);
         }
     }
@@ -143,6 +146,30 @@ public final class SpringScenarios {
         });
         expect("later", template.receiveAndConvert(queue, PATIENCE_MS));
         expect(true, TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - started) >= 300);
+    }
+
+    /** The caller ends the leader when this prints "ready". */
+    private void failOver() throws Exception {
+        factory.setPublisherConfirmType(CachingConnectionFactory.ConfirmType.CORRELATED);
+        String queue = declare(durable().quorum());
+        var seen = new LinkedBlockingQueue<String>();
+        var container = new SimpleMessageListenerContainer(factory);
+        container.setQueueNames(queue);
+        container.setRecoveryInterval(200);
+        container.setAcknowledgeMode(AcknowledgeMode.MANUAL);
+        container.setMessageListener(message ->
+                seen.add(text(message) + " " + message.getMessageProperties().isRedelivered()));
+        container.start();
+        try {
+            expect(true, confirmed(queue, "before", new CorrelationData()));
+            expect("before false", next(seen));
+            System.out.println("ready");
+            expect("before true", next(seen));
+            expect(true, confirmed(queue, "after", new CorrelationData()));
+            expect(true, next(seen).startsWith("after"));
+        } finally {
+            container.stop();
+        }
     }
 
     private boolean confirmed(String queue, String text, CorrelationData correlation)
