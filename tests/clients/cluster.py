@@ -12,6 +12,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import api
@@ -23,10 +24,16 @@ def peers_of(nodes):
 
 
 class Node(Broker):
-    """A broker with an id and a port for its peers. It is a single node until it `belongs`."""
+    """A broker with an id and a port for its peers. It is a single node until it `belongs`.
 
-    def __init__(self, directory, node_id, **options):
+    `disk_library` is the fixture of that name.
+    """
+
+    def __init__(self, directory, node_id, disk_library=None, **options):
         super().__init__(directory, **options)
+        self._directory = Path(directory)
+        if disk_library:
+            self.environment |= {"LD_PRELOAD": str(disk_library), "DISK_FAULTS": str(directory)}
         self._reservations.append(reserve_port())
         self.id = node_id
         self.cluster_port = self._reservations[-1].getsockname()[1]
@@ -113,6 +120,19 @@ class Node(Broker):
                     damaged.append(path)
         assert damaged, f"{self} does not have {content[:40]!r}"
         return damaged
+
+    @contextlib.contextmanager
+    def disk_fault(self, name):
+        """One of the faults in small_disk.c."""
+        switch = self._directory / name
+        switch.touch()
+        try:
+            yield
+        finally:
+            switch.unlink()
+
+    def copied_bytes(self):
+        return self.metrics()["holdfast_cluster_copied_bytes_total"]
 
     def close(self):
         if self.paused:
@@ -230,6 +250,16 @@ class Cluster:
 
         eventually(lambda: all(map(sound, self.running())), "all nodes to catch up", pause_s=0.02)
         return self.await_ready()
+
+    def assert_unready(self, duration_s=1.5):
+        """No node gets ready or leads, for the time of some elections."""
+        eventually(lambda: all(node.status() for node in self.running()), "the HTTP ports")
+        deadline = time.monotonic() + duration_s
+        while time.monotonic() < deadline:
+            for node in self.running():
+                assert not node.ready(), f"{node} is ready"
+                assert node.status()["leader_id"] != node.id, f"{node} leads"
+            time.sleep(0.05)
 
     def make_leader(self, node):
         """Transfers leadership to `node`, and returns it."""

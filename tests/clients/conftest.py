@@ -1,13 +1,15 @@
 """Fixtures for tests that drive the real binary, or RabbitMQ with --peer-port."""
 
 import contextlib
+from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("cluster", "harness", "steps", "wire")
+pytest.register_assert_rewrite("cluster", "harness", "orders", "steps", "wire")
 
 from cluster import Cluster  # noqa: E402
 from harness import Broker, Endpoint  # noqa: E402
+from machine import run  # noqa: E402
 from steps import QUEUE_TYPES, declare_queue, pause, rules  # noqa: E402
 
 
@@ -112,6 +114,19 @@ def make_cluster(tmp_path_factory):
 def cluster(make_cluster):
     """Three started nodes that this test alone uses."""
     return make_cluster().start()
+
+
+@pytest.fixture(scope="session")
+def disk_library(tmp_path_factory):
+    library = tmp_path_factory.mktemp("library") / "small_disk.so"
+    run("gcc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("small_disk.c"))
+    return library
+
+
+@pytest.fixture
+def small_cluster(make_cluster, disk_library):
+    """As `cluster`, with files of 1 MiB, 4 MiB of retained journal, and `Node.disk_fault`."""
+    return make_cluster(disk_library=disk_library).start()
 
 
 @pytest.fixture

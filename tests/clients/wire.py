@@ -157,6 +157,10 @@ class Wire:
         assert self._input.read(1) == b"\xce"
         return kind, channel, payload
 
+    def has_more(self):
+        """Waits for a byte, or for the broker to close the socket."""
+        return bool(self._input.peek(1))
+
     def read_to_end(self):
         """Waits for the broker to close the socket, and returns what came before."""
         received = b""
