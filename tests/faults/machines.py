@@ -33,6 +33,7 @@ class Disk:
 
     def __init__(self, name):
         self._image, self.folder = IN_MEMORY / f"{name}.img", IN_MEMORY / name
+        self._image.touch()
         run("mkfs.ext4", "-q", "-b", "4096", "-E", "lazy_itable_init=0", self._image, DISK_SIZE)
         self.folder.mkdir()
         self._mount()
