@@ -1,5 +1,6 @@
 #include "admin/admin.h"
 
+#include "admin/relay.h"
 #include "admin/routes.h"
 #include "admin/wire.h"
 
@@ -16,18 +17,21 @@ enum {
 };
 
 struct hf_admin {
+    hf_node *node;
     hf_broker *broker;
     hf_listener *listener;
     struct MHD_Daemon *daemon;
     uv_poll_t poll; /* Of the daemon's own epoll descriptor. */
     uv_timer_t timer;
-    hf_list waiting; /* Calls, whose connections are suspended. */
+    hf_list waiting; /* Calls. Their connections are suspended. */
     size_t waiting_count;
 };
 
 typedef struct {
     hf_admin *admin;
-    struct MHD_Connection *connection;
+    struct MHD_Connection *connection; /* NULL for a follower's request, which has `call_id`. */
+    uint64_t call_id;
+    hf_call to_leader;
     uint64_t received_size;
     hf_link waiting;
     admin_request request;
@@ -35,19 +39,37 @@ typedef struct {
 
 static void run_daemon(uv_timer_t *timer);
 
-/* ---- Waiting for the broker ---- */
+static void free_call(call *current) {
+    admin_request_free(&current->request);
+    free(current);
+}
+
+static void answer_follower(call *current) {
+    hf_buf answer = {0};
+    admin_relay_write_answer(&current->request.response, &answer);
+    hf_node_answer(current->admin->node, current->call_id, hf_buf_span(&answer));
+    hf_buf_free(&answer);
+    free_call(current);
+}
+
+/* ---- Waiting for the broker or the leader ---- */
 
 static void suspend(call *current) {
     hf_list_push(&current->admin->waiting, &current->waiting);
     current->admin->waiting_count++;
-    MHD_suspend_connection(current->connection);
+    if (current->connection != NULL) MHD_suspend_connection(current->connection);
 }
 
-/* The daemon then calls on_request once more, which sends the answer. */
 static void resume(call *current) {
     admin_leave_broker(&current->request);
+    hf_call_cancel(&current->to_leader);
     hf_list_remove(&current->waiting);
     current->admin->waiting_count--;
+    if (current->connection == NULL) {
+        answer_follower(current);
+        return;
+    }
+    /* The daemon then calls on_request once more, which sends the answer. */
     MHD_resume_connection(current->connection);
     uv_timer_start(&current->admin->timer, run_daemon, 0, 0);
 }
@@ -57,34 +79,87 @@ static void on_wake(hf_waiter *waiter) {
     if (admin_proceed(&current->request) == HF_DONE) resume(current);
 }
 
+static void on_leader_answer(hf_call *to_leader, const hf_span *answer) {
+    call *current = HF_CONTAINER(to_leader, call, to_leader);
+    admin_relay_read_answer(answer, &current->request);
+    resume(current);
+}
+
 static void end_waits(hf_admin *admin) {
     HF_LIST_EACH (link, &admin->waiting) {
         call *current = HF_CONTAINER(link, call, waiting);
-        admin_refuse(&current->request, 503,
-                     "The node is stopping: a change may or may not have been made");
+        admin_refuse(
+            &current->request, 503,
+            "The node is stopping or no longer leads: a change may or may not have been made");
         resume(current);
     }
 }
 
+static hf_status ask_leader(call *current) {
+    hf_buf bytes = {0};
+    admin_relay_write_request(&current->request, &bytes);
+    /* A request makes one hop, so that it cannot go round while the leader changes. */
+    bool asked = current->connection != NULL &&
+                 hf_node_call(current->admin->node, &current->to_leader, hf_buf_span(&bytes));
+    hf_buf_free(&bytes);
+    if (asked) return HF_AGAIN;
+    admin_refuse(&current->request, 503, "No leader is serving");
+    return HF_DONE;
+}
+
+/* HF_DONE when it has its answer already; else it is suspended. */
+static hf_status begin(call *current) {
+    admin_request *request = &current->request;
+    request->broker = current->admin->broker;
+    admin_route(request);
+    if (request->may_wait && current->admin->waiting_count == WAITING_MAX) {
+        admin_refuse(request, 503, "Too many requests are waiting for the disk");
+    }
+    bool for_leader = request->response.status == 0 && request->handler == NULL;
+    hf_status status = for_leader ? ask_leader(current) : admin_proceed(request);
+    if (status == HF_AGAIN) {
+        suspend(current);
+    } else {
+        admin_leave_broker(request);
+    }
+    return status;
+}
+
 /* ---- Requests ---- */
+
+static call *create_call(hf_admin *admin) {
+    call *current = hf_alloc(sizeof *current);
+    current->admin = admin;
+    current->to_leader.done = on_leader_answer;
+    current->request.node = admin->node;
+    current->request.waiter.wake = on_wake;
+    return current;
+}
+
+void hf_admin_called(hf_admin *admin, uint64_t call_id, hf_span request) {
+    call *current = create_call(admin);
+    current->call_id = call_id;
+    if (!admin_relay_read_request(request, &current->request)) {
+        admin_refuse(&current->request, 500, "The leader cannot read what this node passed on");
+    } else if (begin(current) == HF_AGAIN) {
+        current->request.method = NULL; /* It was borrowed, and only routing needs it. */
+        return;
+    }
+    answer_follower(current);
+}
 
 /* Only this callback sees the target before the daemon decodes it, which would lose each %2F. */
 static void *on_target(void *context, const char *target, struct MHD_Connection *connection) {
-    call *current = hf_alloc(sizeof *current);
-    current->admin = context;
+    call *current = create_call(context);
     current->connection = connection;
-    current->request.waiter.wake = on_wake;
-    admin_target_parse(&current->request.target, target == NULL ? "" : target);
+    admin_target_parse(&current->request.target, hf_span_of(target == NULL ? "" : target));
     return current;
 }
 
 static void on_finished(void *context, struct MHD_Connection *connection, void **state,
                         enum MHD_RequestTerminationCode why) {
     (void)context, (void)connection, (void)why;
-    call *current = *state;
-    if (current == NULL) return;
-    admin_request_free(&current->request);
-    free(current);
+    if (*state != NULL) free_call(*state);
     *state = NULL;
 }
 
@@ -108,17 +183,8 @@ static enum MHD_Result on_content(call *current, hf_span piece) {
 static enum MHD_Result on_complete(call *current) {
     if (current->received_size > ADMIN_BODY_SIZE_MAX) return refuse_size(current);
     admin_request *request = &current->request;
-    request->broker = current->admin->broker;
     admin_read_headers(current->connection, request);
-    admin_route(request);
-    if (request->session != NULL && current->admin->waiting_count == WAITING_MAX) {
-        admin_refuse(request, 503, "Too many requests are waiting for the disk");
-    }
-    if (admin_proceed(request) == HF_AGAIN) {
-        suspend(current);
-        return MHD_YES;
-    }
-    admin_leave_broker(request);
+    if (begin(current) == HF_AGAIN) return MHD_YES;
     return admin_send(current->connection, &request->response);
 }
 
@@ -169,8 +235,9 @@ static void on_accept(void *context, int descriptor, const struct sockaddr *peer
     run_daemon(&admin->timer);
 }
 
-hf_admin *hf_admin_start(uv_loop_t *loop, hf_listener *listener) {
+hf_admin *hf_admin_start(uv_loop_t *loop, hf_listener *listener, hf_node *node) {
     hf_admin *admin = hf_alloc(sizeof *admin);
+    admin->node = node;
     admin->listener = listener;
     admin->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
@@ -182,7 +249,7 @@ hf_admin *hf_admin_start(uv_loop_t *loop, hf_listener *listener) {
     HF_UV(uv_timer_init(loop, &admin->timer));
     HF_UV(uv_poll_init(loop, &admin->poll, events));
     HF_UV(uv_poll_start(&admin->poll, UV_READABLE, on_ready));
-    hf_listener_start(listener, HF_FOR_CLIENTS, on_accept, admin);
+    if (listener != NULL) hf_listener_start(listener, HF_FOR_CLIENTS, on_accept, admin);
     return admin;
 }
 

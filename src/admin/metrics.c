@@ -29,12 +29,21 @@ static void describe(hf_buf *out, const char *name, const char *help) {
     hf_buf_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
-static void write_metrics(const hf_stats *stats, hf_buf *out) {
-    const struct {
-        const char *name;
-        uint64_t value;
-        const char *help;
-    } metrics[] = {
+typedef struct {
+    const char *name;
+    uint64_t value;
+    const char *help;
+} metric;
+
+static void write_metrics(const metric *metrics, size_t count, hf_buf *out) {
+    for (size_t i = 0; i < count; i++) {
+        describe(out, metrics[i].name, metrics[i].help);
+        hf_buf_printf(out, "%s %" PRIu64 "\n", metrics[i].name, metrics[i].value);
+    }
+}
+
+static void write_broker(const hf_stats *stats, hf_buf *out) {
+    const metric metrics[] = {
         {"holdfast_messages_published_total", stats->published, "Messages published."},
         {"holdfast_messages_delivered_total", stats->delivered, "Deliveries, repeats included."},
         {"holdfast_messages_acknowledged_total", stats->accepted, "Messages acknowledged."},
@@ -55,10 +64,7 @@ static void write_metrics(const hf_stats *stats, hf_buf *out) {
         {"holdfast_disk_available_bytes", stats->disk_available, "Free room on the data disk."},
         {"holdfast_disk_short", stats->disk_short, "1 while publishers wait for room on the disk."},
     };
-    for (size_t i = 0; i < HF_COUNT(metrics); i++) {
-        describe(out, metrics[i].name, metrics[i].help);
-        hf_buf_printf(out, "%s %" PRIu64 "\n", metrics[i].name, metrics[i].value);
-    }
+    write_metrics(metrics, HF_COUNT(metrics), out);
 
     const char *dropped = "holdfast_messages_dropped_total";
     describe(out, dropped, "Messages that left without an acknowledgement, or reached no queue.");
@@ -68,12 +74,37 @@ static void write_metrics(const hf_stats *stats, hf_buf *out) {
     }
 }
 
-void admin_get_metrics(admin_request *request) {
-    const hf_stats stats = hf_broker_stats(request->broker);
-    write_metrics(&stats, admin_answer_text(request, METRICS_TYPE));
+static void write_cluster(const hf_cluster_status *status, hf_buf *out) {
+    uint64_t connected_count = 0;
+    for (size_t i = 0; i < status->member_count; i++) {
+        connected_count += status->members[i].connected;
+    }
+    const metric metrics[] = {
+        {"holdfast_cluster_leader", status->leader_id == status->id, "1 while this node leads."},
+        {"holdfast_cluster_term", status->term, "The Raft term."},
+        {"holdfast_cluster_applied_index", status->applied_index, "The last entry applied here."},
+        {"holdfast_cluster_leader_changes_total", status->leader_change_count,
+         "Changes of leader."},
+        {"holdfast_cluster_copied_bytes_total", status->copied_bytes, "Files copied from peers."},
+        {"holdfast_cluster_members_connected", connected_count, "Members in reach, this one too."},
+    };
+    write_metrics(metrics, HF_COUNT(metrics), out);
 }
 
-/* Like every handler, it runs only while the broker serves. */
+/* A member reports even without a broker: that is when it copies, and is worth watching. */
+void admin_get_metrics(admin_request *request) {
+    hf_cluster_status status;
+    hf_node_describe(request->node, &status);
+    if (status.id == 0 && !admin_check_ready(request)) return;
+    hf_buf *out = admin_answer_text(request, METRICS_TYPE);
+    hf_broker *broker = hf_node_broker(request->node);
+    if (broker != NULL) {
+        const hf_stats stats = hf_broker_stats(broker);
+        write_broker(&stats, out);
+    }
+    if (status.id != 0) write_cluster(&status, out);
+}
+
 void admin_get_ready(admin_request *request) {
-    admin_answer_json(request, json_pack("{s:s}", "status", "ok"));
+    if (admin_check_ready(request)) admin_answer_json(request, json_pack("{s:s}", "status", "ok"));
 }

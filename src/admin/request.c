@@ -54,14 +54,9 @@ static const char *error_name(unsigned status) {
         unsigned status;
         const char *name;
     } names[] = {
-        {400, "bad_request"},
-        {401, "not_authorized"},
-        {403, "forbidden"},
-        {404, "not_found"},
-        {405, "method_not_allowed"},
-        {413, "content_too_large"},
-        {415, "unsupported_media_type"},
-        {503, "service_unavailable"},
+        {400, "bad_request"},       {401, "not_authorized"},         {403, "forbidden"},
+        {404, "not_found"},         {405, "method_not_allowed"},     {409, "conflict"},
+        {413, "content_too_large"}, {415, "unsupported_media_type"}, {503, "service_unavailable"},
     };
     for (size_t i = 0; i < HF_COUNT(names); i++) {
         if (names[i].status == status) return names[i].name;
@@ -80,4 +75,11 @@ void admin_refuse(admin_request *request, unsigned status, const char *format, .
 
 void admin_refuse_missing(admin_request *request) {
     refuse(request, 404, "Object Not Found", "Not Found");
+}
+
+bool admin_check_ready(admin_request *request) {
+    const char *why = NULL;
+    if (hf_node_ready(request->node, &why)) return true;
+    admin_refuse(request, 503, "%s", why);
+    return false;
 }

@@ -7,7 +7,7 @@
 #include <jansson.h>
 
 #include "admin/target.h"
-#include "broker/broker.h"
+#include "cluster/node.h"
 
 #define ADMIN_JSON_TYPE "application/json"
 
@@ -36,12 +36,14 @@ struct admin_request {
     bool logged_in;
 
     /* From its route. */
-    admin_handler *handler;
+    admin_handler *handler; /* NULL when it is for another node, which leads. */
     hf_span vhost;
     hf_span parameters[ADMIN_PARAMETER_COUNT_MAX]; /* The segments that stand for a `*`. */
-    json_t *body;                                  /* An object, for PUT and POST. */
+    bool may_wait;
+    json_t *body; /* An object, for PUT and POST. */
 
-    hf_broker *broker;   /* NULL while the node recovers or stops. */
+    hf_node *node;
+    hf_broker *broker;   /* NULL unless this node serves. */
     hf_session *session; /* On `vhost`, where the route has one. */
     hf_waiter waiter;
     void *progress; /* See admin_progress. */
@@ -65,3 +67,5 @@ hf_buf *admin_answer_text(admin_request *request, const char *content_type);
 /* In the form of RabbitMQ's management API. */
 void admin_refuse(admin_request *request, unsigned status, const char *format, ...) HF_PRINTF(3);
 void admin_refuse_missing(admin_request *request);
+/* False, with a 503 that says why, when a client of this node would not be served. */
+bool admin_check_ready(admin_request *request);

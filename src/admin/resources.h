@@ -6,6 +6,9 @@
 /* metrics.c */
 admin_handler admin_get_ready, admin_get_metrics;
 
+/* cluster.c */
+admin_handler admin_get_cluster, admin_add_member, admin_remove_member, admin_transfer_leader;
+
 /* policies.c */
 admin_handler admin_list_policies, admin_get_policy, admin_put_policy, admin_delete_policy;
 

@@ -6,9 +6,11 @@
 #include "admin/json.h"
 #include "admin/resources.h"
 
+/* The first two are answered by the node that is asked, and the others by the leader. */
 typedef enum {
     ANYONE,
     USER,
+    USER_OF_LEADER,
     USER_IN_VHOST, /* The handler gets a session: on the path's virtual host, or else on `/`. */
 } audience;
 
@@ -22,6 +24,10 @@ typedef struct {
 static const route routes[] = {
     {"GET", "/ready", ANYONE, admin_get_ready},
     {"GET", "/metrics", USER, admin_get_metrics},
+    {"GET", "/api/cluster", USER, admin_get_cluster},
+    {"PUT", "/api/cluster/members/*", USER_OF_LEADER, admin_add_member},
+    {"DELETE", "/api/cluster/members/*", USER_OF_LEADER, admin_remove_member},
+    {"POST", "/api/cluster/transfer-leader", USER_OF_LEADER, admin_transfer_leader},
     {"GET", "/api/policies", USER_IN_VHOST, admin_list_policies},
     {"GET", "/api/policies/{vhost}", USER_IN_VHOST, admin_list_policies},
     {"GET", "/api/policies/{vhost}/*", USER_IN_VHOST, admin_get_policy},
@@ -94,9 +100,8 @@ static const route *find_route(admin_request *request) {
 /* ---- Checks. Each returns false when it has answered. ---- */
 
 static bool check_caller(const route *found, admin_request *request) {
-    if (request->broker == NULL) {
-        admin_refuse(request, 503, "The node is recovering or stopping");
-    } else if (!has_method(found, "GET") && !admin_from_own_page(request)) {
+    if (found->audience >= USER_OF_LEADER && !admin_check_ready(request)) return false;
+    if (!has_method(found, "GET") && !admin_from_own_page(request)) {
         admin_refuse(request, 403, "a page from '%s' may not change anything", request->origin);
     } else if (found->audience != ANYONE && !request->logged_in) {
         admin_refuse(request, 401, "Not_Authorized");
@@ -135,6 +140,8 @@ void admin_route(admin_request *request) {
     const route *found = find_route(request);
     if (found == NULL || !check_caller(found, request)) return;
     if ((has_method(found, "PUT") || has_method(found, "POST")) && !read_body(request)) return;
+    request->may_wait = found->audience >= USER_OF_LEADER;
+    if (request->may_wait && request->broker == NULL) return;
     if (found->audience == USER_IN_VHOST && !open_session(found, request)) return;
     request->handler = found->handler;
 }
@@ -142,7 +149,7 @@ void admin_route(admin_request *request) {
 hf_status admin_proceed(admin_request *request) {
     const admin_response *response = &request->response;
     if (response->status == 0) {
-        hf_broker_read_clock(request->broker);
+        if (request->broker != NULL) hf_broker_read_clock(request->broker);
         request->handler(request);
     }
     if (response->status == 0) {

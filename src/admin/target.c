@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <microhttpd.h>
 
+#include "base/bytes.h"
+
 static bool escapes_are_whole(const char *text) {
     for (const char *at = strchr(text, '%'); at != NULL; at = strchr(at + 1, '%')) {
         if (!isxdigit((uint8_t)at[1]) || !isxdigit((uint8_t)at[2])) return false;
@@ -22,11 +24,14 @@ static void parse_query(admin_target *target, char *query) {
     }
 }
 
-void admin_target_parse(admin_target *target, const char *text) {
-    target->malformed = !escapes_are_whole(text);
-    size_t size = strlen(text) + 1;
-    target->text = memcpy(hf_alloc(size), text, size);
-    char *query = target->text;
+void admin_target_parse(admin_target *target, hf_span text) {
+    /* Two terminated copies, of which the second is decoded in place. */
+    target->text = hf_alloc(2 * (text.size + 1));
+    target->raw = (hf_span){(const uint8_t *)target->text, text.size};
+    char *query = target->text + text.size + 1;
+    hf_put_span((uint8_t *)target->text, text);
+    hf_put_span((uint8_t *)query, text);
+    target->malformed = !escapes_are_whole(query);
     char *path = strsep(&query, "?");
     for (char *segment; (segment = strsep(&path, "/")) != NULL;) {
         if (*segment != '\0') HF_VEC_PUSH(target->segments, decode(segment));

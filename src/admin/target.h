@@ -10,14 +10,15 @@ typedef struct {
 
 /* Starts zeroed. */
 typedef struct {
-    char *text; /* The spans point into it. */
+    hf_span raw; /* As it came. */
+    char *text;  /* The spans point into it. */
     HF_VEC(hf_span) segments;
     HF_VEC(admin_argument) query;
     bool malformed; /* Some % is not followed by two hexadecimal digits. */
 } admin_target;
 
 /* Empty segments are left out, as in a path that ends with a slash. */
-void admin_target_parse(admin_target *target, const char *text);
+void admin_target_parse(admin_target *target, hf_span text);
 void admin_target_free(admin_target *target);
 
 /* Finds the first of that name. */

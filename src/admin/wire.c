@@ -32,7 +32,7 @@ void admin_read_headers(struct MHD_Connection *connection, admin_request *reques
     request->content_type = header(connection, MHD_HTTP_HEADER_CONTENT_TYPE);
     request->origin = header(connection, MHD_HTTP_HEADER_ORIGIN);
     request->host = header(connection, MHD_HTTP_HEADER_HOST);
-    request->logged_in = request->broker != NULL && logged_in(request->broker, connection);
+    request->logged_in = logged_in(hf_node_broker(request->node), connection);
 }
 
 enum MHD_Result admin_send(struct MHD_Connection *connection, const admin_response *response) {

@@ -9,6 +9,6 @@
 uint64_t admin_declared_size(struct MHD_Connection *connection);
 /* True when the client sends no body until it is told to. */
 bool admin_awaits_leave(struct MHD_Connection *connection);
-/* Set the request's broker first. The request borrows from the connection. */
+/* Set the request's node first. The request borrows from the connection. */
 void admin_read_headers(struct MHD_Connection *connection, admin_request *request);
 enum MHD_Result admin_send(struct MHD_Connection *connection, const admin_response *response);

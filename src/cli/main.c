@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "bench/bench.h"
 #include "check/check.h"
+#include "cli/cluster.h"
 #include "cli/serve.h"
 
 #define EXIT_USAGE 2
@@ -15,6 +16,7 @@ static const struct {
     const char *help;
 } commands[] = {
     {"serve", serve_main, "run the broker until SIGTERM or SIGINT"},
+    {"cluster", cli_cluster_main, "show or change a cluster's members and leader"},
     {"check", hf_check_main, "verify a data folder offline, or salvage a damaged one"},
     {"bench", hf_bench_main, "load and verify any AMQP broker"},
 };
@@ -29,7 +31,7 @@ static void print_help(FILE *out) {
           "       holdfast --version\n\nCommands:\n",
           out);
     for (size_t i = 0; i < HF_COUNT(commands); i++) {
-        fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].help);
+        fprintf(out, "  %-9s%s\n", commands[i].name, commands[i].help);
     }
     fputs("\nSettings of serve:\n", out);
     cli_settings_describe(out);

@@ -35,7 +35,7 @@ typedef struct {
     hf_network *network;
     hf_protocol *amqp, *amqp_gateway;
     hf_listener *amqp_listener; /* NULL when its port is off, or once `network` has taken it. */
-    hf_admin *admin;            /* NULL when its port is off. */
+    hf_admin *admin;            /* Even with its port off, since a follower's may be on. */
 } server;
 
 static void fill_random(void *data, size_t size) {
@@ -60,12 +60,16 @@ static void on_opened(hf_host *host, hf_broker *broker) {
 static void on_serving(hf_host *host, bool serving) {
     server *self = HF_CONTAINER(host, server, host);
     hf_broker *broker = hf_node_broker(self->node);
-    if (self->admin != NULL) hf_admin_set_broker(self->admin, serving ? broker : NULL);
+    hf_admin_set_broker(self->admin, serving ? broker : NULL);
     if (!serving) return;
     admit_clients(self);
     const hf_stats stats = hf_broker_stats(broker);
     hf_log(HF_LOG_INFO, "ready, with %" PRIu64 " queues and %" PRIu64 " messages",
            stats.queue_count, stats.stored_count);
+}
+
+static void on_called(hf_host *host, uint64_t call_id, hf_span request) {
+    hf_admin_called(HF_CONTAINER(host, server, host)->admin, call_id, request);
 }
 
 /* ---- The loop ---- */
@@ -204,18 +208,18 @@ static bool open_ports(server *self) {
             hf_listener_open(&self->loop, "AMQP", settings->bind, settings->amqp_port, self->error);
         if (self->amqp_listener == NULL) return false;
     }
+    hf_listener *listener = NULL;
     if (settings->http_port != CLI_PORT_OFF) {
-        hf_listener *listener =
+        listener =
             hf_listener_open(&self->loop, "HTTP", settings->bind, settings->http_port, self->error);
         if (listener == NULL) return false;
-        self->admin = hf_admin_start(&self->loop, listener);
     }
+    self->admin = hf_admin_start(&self->loop, listener, self->node);
     return settings->node_id == 0 || open_cluster_port(self);
 }
 
 static void take_down(server *self) {
     hf_admin_close(self->admin);
-    self->admin = NULL;
     hf_listener_close(self->amqp_listener);
     hf_network_close(self->network);
     hf_threads_stop(self->store.workers);
@@ -243,7 +247,7 @@ bool cli_serve(const cli_settings *settings, hf_error *error) {
     server self = {.settings = settings,
                    .error = error,
                    .clock = hf_system_clock(),
-                   .host = {.opened = on_opened, .serving = on_serving}};
+                   .host = {.opened = on_opened, .serving = on_serving, .called = on_called}};
     start_loop(&self);
     bool served = open_folder(&self);
     if (served) {

@@ -54,7 +54,7 @@ def test_version_and_help(holdfast):
         ("serve --disk-reserve 99999999999TB", "is too large"),
         ("serve --kafka-port 9092", "--kafka-port must be off"),
         ("serve --rocketmq-port 9876", "--rocketmq-port must be off"),
-        ("serve --node-id 1", "single node"),
+        ("serve --node-id 1", "also needs --peers --cluster-secret-file"),
         ("serve --config absent.ini", "cannot read absent.ini: No such file"),
         ("serve --config .", "cannot read .: Is a directory"),
     ],
