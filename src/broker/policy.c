@@ -165,7 +165,8 @@ static bool check_pattern(const hf_vhost *vhost, const hf_policy *policy, hf_err
     return usable;
 }
 
-static bool check(const hf_vhost *vhost, const hf_policy *policy, hf_error *error) {
+static bool check(const hf_session *session, const hf_policy *policy, hf_error *error) {
+    const hf_vhost *vhost = session->vhost;
     if (policy->name.size == 0 || policy->name.size > UINT8_MAX) {
         return hf_fail(error, HF_ERR_INVALID, "a policy's name must have 1 to %d bytes", UINT8_MAX);
     }
@@ -178,7 +179,9 @@ static bool check(const hf_vhost *vhost, const hf_policy *policy, hf_error *erro
         return hf_fail(error, HF_ERR_INVALID, "a virtual host can have at most %d policies",
                        HF_POLICY_COUNT_MAX);
     }
-    return hf_rules_check_policy(policy->definition, error) && check_pattern(vhost, policy, error);
+    return hf_rules_check_policy(policy->definition, hf_broker_member_count(session->broker),
+                                 error) &&
+           check_pattern(vhost, policy, error);
 }
 
 /* ---- Calls ---- */
@@ -218,7 +221,7 @@ bool hf_policy_put(hf_session *session, const hf_policy *policy, hf_ticket *tick
                    hf_error *error) {
     *ticket = 0;
     if (is_in_force(session, policy)) return true;
-    if (!check(session->vhost, policy, error)) return false;
+    if (!check(session, policy, error)) return false;
     build_put(session->broker, session->vhost, policy);
     *ticket = propose(session, HF_RECORD_POLICY_PUT);
     return true;

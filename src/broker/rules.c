@@ -22,6 +22,7 @@ typedef enum {
     FACTOR,
     AGE,
     POSITION, /* In a stream: a choice, an offset, a time or an age. */
+    REPLICAS, /* A number of nodes, or a list of their names. */
     NOT_BUILT,
 } value_form;
 
@@ -69,6 +70,9 @@ typedef enum {
     ALTERNATE,
     HASH_HEADER,
     HASH_PROPERTY,
+    MIRROR_MODE,
+    MIRRORS,
+    GROUP_SIZE,
 } rule_id;
 
 /* clang-format off */
@@ -108,13 +112,23 @@ static const rule table[] = {
     [HASH_PROPERTY] = {"hash-property", HF_ON_EXCHANGE, COMPARED,
                        ONE_OF("message_id", "correlation_id", "timestamp")},
 
+    /* Only in policies, and only checked: every member of a cluster holds everything. */
+    [MIRROR_MODE] = {"ha-mode", 0, IN_POLICY, ONE_OF("all", "exactly", "nodes")},
+    [MIRRORS] = {"ha-params", 0, IN_POLICY, ANY(REPLICAS)},
+    [GROUP_SIZE] = {"target-group-size", 0, IN_POLICY, AT_LEAST(1)},
+    {"ha-sync-mode", 0, IN_POLICY, ONE_OF("manual", "automatic")},
+    {"ha-sync-batch-size", 0, IN_POLICY, AT_LEAST(1)},
+    {"ha-promote-on-shutdown", 0, IN_POLICY, ONE_OF("when-synced", "always")},
+    {"ha-promote-on-failure", 0, IN_POLICY, ONE_OF("when-synced", "always")},
+
     /* A protocol reads these, to fill in a spec or a consumer. */
     {"x-delayed-type", HF_ON_EXCHANGE, COMPARED, NAME(0)},
     {"x-priority", HF_ON_CONSUMER, 0, AT_LEAST(INT64_MIN)},
     {"x-stream-offset", HF_ON_CONSUMER, 0, {POSITION, 0, 0, {"first", "last", "next"}}},
     {"x-stream-filter", HF_ON_CONSUMER, 0, ANY(NOT_BUILT)},
 
-    /* Hints on storage and placement, of which holdfast has one kind. */
+    /* Hints on storage and placement, of which holdfast has one kind. As in RabbitMQ, an initial
+     * size beyond the cluster's means all of its members. */
     {"x-queue-mode", HF_ON_CLASSIC, BOTH, ONE_OF("default", "lazy")},
     {"x-queue-version", HF_ON_CLASSIC, BOTH, BETWEEN(1, 2)},
     {"x-queue-master-locator", HF_ON_CLASSIC, BOTH, NAME(0)},
@@ -202,6 +216,18 @@ static hf_flaw check_factor(double factor) {
     return factor < 1 ? HF_FLAW_TOO_SMALL : HF_FLAW_NONE;
 }
 
+/* How many nodes it asks for; less than 1 when it is neither a number nor a list of names. */
+static int64_t replica_count(const hf_attribute *given) {
+    if (given->kind == HF_KIND_INTEGER) return integer_of(given);
+    if (given->kind != HF_KIND_LIST) return 0;
+    int64_t count = 0;
+    hf_reader names = hf_reader_of(given->value);
+    for (hf_attribute name; hf_attributes_next(&names, &name); count++) {
+        if (name.kind != HF_KIND_TEXT) return 0;
+    }
+    return count;
+}
+
 static hf_flaw check_value(const value_check *check, const hf_attribute *given) {
     bool is_integer = given->kind == HF_KIND_INTEGER;
     switch (check->form) {
@@ -211,6 +237,8 @@ static hf_flaw check_value(const value_check *check, const hf_attribute *given) 
         return given->kind == HF_KIND_BOOL ? HF_FLAW_NONE : HF_FLAW_KIND;
     case FACTOR:
         return check_factor(hf_number_of(given));
+    case REPLICAS:
+        return replica_count(given) >= 1 ? HF_FLAW_NONE : HF_FLAW_VALUE;
     case NOT_BUILT:
         return HF_FLAW_NOT_BUILT;
     case POSITION:
@@ -382,6 +410,7 @@ static void describe_values(const value_check *check, hf_buf *out) {
         [FLAG] = "true or false",
         [FACTOR] = "a number of at least 1",
         [AGE] = "a number and a unit out of Y M D h m s, such as 7D",
+        [REPLICAS] = "a number of at least 1, or a list of node names",
     };
     hf_buf_printf(out, "%s", forms[check->form]);
     for (size_t i = 0; check->choices[i] != NULL; i++) {
@@ -410,13 +439,42 @@ static bool check_policy_key(const hf_attribute *key, hf_error *error) {
                    HF_SPAN_ARG(key->name));
 }
 
-bool hf_rules_check_policy(hf_span definition, hf_error *error) {
+static hf_attribute policy_value(hf_span definition, rule_id id) {
+    hf_attribute given;
+    if (hf_attributes_find(definition, policy_key(&table[id]), &given)) return given;
+    return (hf_attribute){.kind = HF_KIND_VOID};
+}
+
+static bool check_mirror_mode(hf_span definition, hf_error *error) {
+    hf_span mode = policy_value(definition, MIRROR_MODE).value;
+    hf_kind needed = hf_span_is(mode, "exactly") ? HF_KIND_INTEGER
+                     : hf_span_is(mode, "nodes") ? HF_KIND_LIST
+                                                 : HF_KIND_VOID;
+    return policy_value(definition, MIRRORS).kind == needed ||
+           hf_fail(error, HF_ERR_INVALID,
+                   "policy key 'ha-params' must be a number with ha-mode exactly, a list of names "
+                   "with ha-mode nodes, and absent otherwise");
+}
+
+static bool check_replicas(hf_span definition, rule_id id, size_t member_count, hf_error *error) {
+    hf_attribute given = policy_value(definition, id);
+    int64_t count = replica_count(&given);
+    return count <= (int64_t)member_count ||
+           hf_fail(error, HF_ERR_INVALID,
+                   "policy key '%s' asks for %" PRId64
+                   " replicas, but the cluster has %zu member%s",
+                   table[id].name, count, member_count, member_count == 1 ? "" : "s");
+}
+
+bool hf_rules_check_policy(hf_span definition, size_t member_count, hf_error *error) {
     if (definition.size == 0) return hf_fail(error, HF_ERR_INVALID, "the definition is empty");
     hf_reader keys = hf_reader_of(definition);
     for (hf_attribute key; hf_attributes_next(&keys, &key);) {
         if (!check_policy_key(&key, error)) return false;
     }
-    return true;
+    return check_mirror_mode(definition, error) &&
+           check_replicas(definition, MIRRORS, member_count, error) &&
+           check_replicas(definition, GROUP_SIZE, member_count, error);
 }
 
 static hf_attribute declared(hf_span arguments, const rule *known) {

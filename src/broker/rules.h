@@ -61,8 +61,9 @@ hf_subject hf_queue_type_of(hf_span arguments);
 /* Both are attributes. A value that would not pass the checks counts as absent. */
 hf_rules hf_rules_resolve(hf_subject subject, hf_span arguments, hf_span policy);
 
-/* False, with HF_ERR_INVALID, for an empty definition, an unknown key or a bad value. */
-bool hf_rules_check_policy(hf_span definition, hf_error *error);
+/* False, with HF_ERR_INVALID, for an empty definition, an unknown key, a bad value, or a wish for
+ * more replicas than `member_count`. */
+bool hf_rules_check_policy(hf_span definition, size_t member_count, hf_error *error);
 
 typedef enum {
     HF_FLAW_NONE,

@@ -162,10 +162,17 @@ static void a_policy_is_checked_key_by_key(void **state) {
     hf_error error;
     assert_true(hf_rules_check_policy(
         attributes("queue-mode=lazy max-age=7D alternate-exchange=a delayed-retry-multiplier=1.5"),
-        &error));
+        1, &error));
     const char *const refused[][2] = {
         {"", "empty"},
-        {"max-length=1 ha-mode=all", "'ha-mode'"},
+        {"max-length=1 federation-upstream=a", "'federation-upstream'"},
+        {"ha-mode=some", "'ha-mode' must be one of all, exactly, nodes"},
+        {"ha-mode=exactly", "'ha-params' must be a number with ha-mode exactly"},
+        {"ha-mode=all ha-params=2", "and absent otherwise"},
+        {"ha-mode=nodes ha-params=2", "a list of names with ha-mode nodes"},
+        {"ha-mode=exactly ha-params=0", "'ha-params' must be a number of at least 1"},
+        {"ha-mode=exactly ha-params=4", "asks for 4 replicas, but the cluster has 3 members"},
+        {"target-group-size=4", "'target-group-size' asks for 4 replicas"},
         {"x-max-length=1", "'x-max-length'"},
         {"queue-type=quorum", "'queue-type'"},
         {"expires=0", "'expires' must be an integer of 1 to 315360000000"},
@@ -173,7 +180,7 @@ static void a_policy_is_checked_key_by_key(void **state) {
         {"overflow=x", "'overflow' must be one of drop-head, reject-publish, reject-publish-dlx"},
     };
     for (size_t i = 0; i < HF_COUNT(refused); i++) {
-        assert_false(hf_rules_check_policy(attributes(refused[i][0]), &error));
+        assert_false(hf_rules_check_policy(attributes(refused[i][0]), 3, &error));
         assert_int_equal(error.code, HF_ERR_INVALID);
         if (strstr(error.text, refused[i][1]) == NULL) fail_msg("%s", error.text);
     }
