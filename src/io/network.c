@@ -68,7 +68,7 @@ static bool wants_input(const connection *client) {
 
 /* A paused socket is still watched, until its peer hangs up, so that a reset ends it. */
 static void watch(connection *client) {
-    if (client->descriptor < 0) return;
+    if (client->connector != NULL) return;
     int events = client->blocked ? UV_WRITABLE : 0;
     if (wants_input(client)) {
         events |= UV_READABLE;
