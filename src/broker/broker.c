@@ -1,13 +1,11 @@
 /* broker.c: opening, turning and stopping. */
 #include "broker/alarms.h"
-#include "broker/bound.h"
 #include "broker/consumers.h"
 #include "broker/cursor.h"
 #include "broker/exchange.h"
 #include "broker/ids.h"
 #include "broker/machine.h"
 #include "broker/offline.h"
-#include "broker/policy.h"
 #include "broker/publish.h"
 #include "broker/queue.h"
 #include "broker/tending.h"
@@ -23,20 +21,6 @@ enum {
     TICK_MS = 1000,
 };
 
-/* Deletes what was not to outlive the last run. */
-static void start_serving(hf_broker *broker, hf_clock *clock) {
-    broker->serving = true;
-    hf_time_start(broker, clock);
-    hf_ids_start(broker);
-    HF_MAP_EACH (entry, &broker->queues) hf_queue_resume(HF_CONTAINER(entry, hf_queue, by_id));
-    hf_queues_dismiss_owned(&broker->orphans);
-    HF_MAP_EACH (entry, &broker->exchanges) {
-        hf_exchange *exchange = HF_CONTAINER(entry, hf_exchange, by_id);
-        if (!exchange->spec.durable) hf_exchange_propose_delete(exchange);
-    }
-    broker->ready_ticket = hf_store_last_index(broker->store);
-}
-
 hf_broker *hf_broker_create(const hf_store_options *options) {
     hf_broker *broker = hf_alloc(sizeof *broker);
     broker->machine = hf_broker_machine();
@@ -44,19 +28,31 @@ hf_broker *hf_broker_create(const hf_store_options *options) {
     broker->row_budget = options->sizes.checkpoint_rows;
     broker->vhost.id = HF_DEFAULT_VHOST_ID;
     broker->next_id = HF_FIRST_FREE_ID;
-    broker->record_by_ms = HF_NEVER;
+    broker->record_by_ms = broker->lease_end_ms = HF_NEVER;
     hf_exchanges_add_built_in(broker);
     return broker;
 }
 
-hf_broker *hf_broker_open(const hf_store_options *options, hf_clock *clock, hf_error *error) {
+hf_broker *hf_broker_recover(const hf_store_options *options, hf_clock *clock, bool replicated,
+                             hf_error *error) {
     hf_broker *broker = hf_broker_create(options);
-    if (!hf_store_recover(broker->store, error)) {
+    broker->time.clock = clock;
+    if (!hf_store_recover(broker->store, replicated, error)) {
         hf_broker_close(broker);
         return NULL;
     }
-    start_serving(broker, clock);
+    hf_ids_start(broker);
     return broker;
+}
+
+hf_broker *hf_broker_open(const hf_store_options *options, hf_clock *clock, hf_error *error) {
+    hf_broker *broker = hf_broker_recover(options, clock, false, error);
+    if (broker != NULL) hf_broker_lead(broker, false);
+    return broker;
+}
+
+hf_store *hf_broker_store(const hf_broker *broker) {
+    return broker->store;
 }
 
 void hf_broker_set_codec(hf_broker *broker, hf_encoding encoding, hf_codec *codec) {
@@ -79,10 +75,7 @@ static void free_scratch(hf_broker *broker) {
 void hf_broker_close(hf_broker *broker) {
     if (broker == NULL) return;
     HF_ASSERT(broker->sessions.first == NULL);
-    hf_exchanges_free(broker);
-    hf_queues_free(broker);
-    hf_policies_free(broker);
-    hf_timers_free(&broker->timers);
+    hf_machine_clear(broker);
     hf_ids_free(&broker->ids);
     free(broker->alarms.items);
     hf_store_destroy(broker->store);
@@ -127,8 +120,17 @@ static uint64_t next_timer_ms(const hf_broker *broker, uint64_t now_ms) {
     return now_ms + (due_ms - hf_min(due_ms, broker->now_ms));
 }
 
+/* Ids expire by the time in the journal, which the next leader cannot go back behind. */
+static uint64_t turn_as_follower(hf_broker *broker, uint64_t now_ms) {
+    broker->now_ms = hf_max(broker->now_ms, broker->time.applied_ms);
+    hf_store_set_time(broker->store, broker->now_ms);
+    hf_ids_turn(broker);
+    return hf_store_turn(broker->store, now_ms);
+}
+
 uint64_t hf_broker_turn(hf_broker *broker, uint64_t now_ms) {
     if (hf_broker_failure(broker) != NULL) return HF_NEVER;
+    if (!broker->serving) return turn_as_follower(broker, now_ms);
     hf_queues_dismiss_owned(&broker->orphans);
     record_cursors_if_due(broker, now_ms);
     hf_store_start_write(broker->store, now_ms);
@@ -142,12 +144,13 @@ uint64_t hf_broker_turn(hf_broker *broker, uint64_t now_ms) {
 
     record_cursors_if_due(broker, now_ms);
     uint64_t due_ms = hf_min(hf_store_turn(broker->store, now_ms), broker->record_by_ms);
-    if (broker->active.first != NULL || broker->ended.first != NULL) return now_ms;
+    bool has_work = broker->active.first != NULL && hf_broker_may_deliver(broker);
+    if (has_work || broker->ended.first != NULL) return now_ms;
     return hf_min(due_ms, next_timer_ms(broker, now_ms));
 }
 
 bool hf_broker_ready(const hf_broker *broker) {
-    return !broker->stopping && hf_broker_failure(broker) == NULL &&
+    return broker->serving && !broker->stopping && hf_broker_failure(broker) == NULL &&
            hf_broker_committed(broker, broker->ready_ticket);
 }
 
@@ -156,12 +159,7 @@ const hf_error *hf_broker_failure(const hf_broker *broker) {
 }
 
 void hf_broker_stop(hf_broker *broker) {
-    broker->stopping = true;
-    /* With exact bounds, the next run marks only what was delivered. */
-    HF_MAP_EACH (entry, &broker->queues) {
-        hf_queue *queue = HF_CONTAINER(entry, hf_queue, by_id);
-        HF_CURSORS_EACH (cursor, queue) hf_bound_set_consuming(cursor, false);
-    }
+    if (broker->serving) hf_broker_yield(broker);
     hf_store_stop(broker->store);
 }
 

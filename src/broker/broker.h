@@ -61,6 +61,9 @@ const hf_error *hf_broker_failure(const hf_broker *broker);
 void hf_broker_stop(hf_broker *broker);
 bool hf_broker_stopped(const hf_broker *broker);
 
+/* The nodes that hold all of its data; 1 for a single node. */
+size_t hf_broker_member_count(const hf_broker *broker);
+
 /* ---- Waiting ---- */
 
 /* Names a journal entry. Tickets commit in order, and 0 is always committed. */

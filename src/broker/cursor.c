@@ -75,7 +75,7 @@ void hf_cursor_free(hf_cursor *cursor) {
     hf_shelves_clear(&cursor->failures);
     hf_shelves_clear(&cursor->staged);
     hf_list_remove(&cursor->unrecorded);
-    hf_store_remove_log(cursor->queue->broker->store, cursor->log);
+    cursor->log->owner = NULL;
     free(cursor);
 }
 

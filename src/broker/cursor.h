@@ -11,6 +11,7 @@ hf_cursor *hf_cursor_adopt(hf_broker *broker, uint64_t log_id);
 hf_cursor *hf_cursor_find(const hf_broker *broker, uint64_t log_id);
 /* Works out from the applied state what is ready, waiting or moving. */
 void hf_cursor_resume(hf_cursor *cursor);
+/* Leaves its log open. */
 void hf_cursor_free(hf_cursor *cursor);
 
 static inline uint8_t hf_cursor_priority(const hf_cursor *cursor) {

@@ -143,7 +143,8 @@ hf_status hf_queue_get(hf_queue *queue, hf_waiter *waiter, hf_delivery *delivery
     if (queue->unreadable_until_ms > broker->now_ms) return HF_UNREADABLE;
     hf_queue_touch(queue);
     bool expired = false;
-    hf_status status = broker->stopping ? HF_AGAIN : hf_shedding_count_bytes(queue);
+    hf_status status = hf_broker_may_deliver(broker) ? hf_shedding_count_bytes(queue) : HF_AGAIN;
+    if (!hf_broker_may_deliver(broker)) hf_queue_activate(queue);
     if (status == HF_DONE) status = take_next(queue, delivery, &expired);
     if (expired) hf_queue_unsettle(queue);
     if (status != HF_AGAIN && !expired) return status;

@@ -115,7 +115,6 @@ bool hf_apply_id(hf_broker *broker, hf_span payload) {
     hf_key row = hf_read_key(&reader);
     if (!hf_reader_finished(&reader)) return false;
     hf_store_add_row(broker->store, HF_TABLE_IDS, row);
-    if (!broker->serving) return true;
 
     hf_ids *ids = &broker->ids;
     hf_id id = {row.first, row.second};
@@ -128,6 +127,7 @@ bool hf_apply_id(hf_broker *broker, hf_span payload) {
     return true;
 }
 
+/* A follower keeps its filter too, to be quick as soon as it leads. */
 void hf_ids_start(hf_broker *broker) {
     broker->ids.count = hf_store_row_count(broker->store, HF_TABLE_IDS);
 }

@@ -4,6 +4,7 @@
 #include "broker/cursor.h"
 #include "broker/exchange.h"
 #include "broker/ids.h"
+#include "broker/members.h"
 #include "broker/policy.h"
 #include "broker/queue.h"
 #include "broker/shelving.h"
@@ -58,6 +59,8 @@ static bool apply(hf_machine *machine, uint8_t type, hf_span payload) {
         [HF_RECORD_POLICY_DELETE] = hf_apply_policy_delete,
         [HF_RECORD_CLOCK] = hf_apply_clock,
         [HF_RECORD_ID] = hf_apply_id,
+        [HF_RECORD_MEMBERS] = hf_apply_members,
+        [HF_RECORD_NOTHING] = hf_apply_nothing,
     };
     hf_broker *broker = broker_of(machine);
     if (type >= HF_COUNT(appliers) || appliers[type] == NULL || !appliers[type](broker, payload))
@@ -71,6 +74,7 @@ static void save(hf_machine *machine, hf_buf *records) {
     hf_buf_add_u64(hf_record_start(broker), broker->next_id);
     hf_record_save(broker, HF_RECORD_NEXT_ID, records);
     hf_time_save(broker, records);
+    hf_members_save(broker, records);
     hf_policies_save(broker, records);
     hf_queues_save(broker, records);
     hf_exchanges_save(broker, records);
@@ -118,6 +122,17 @@ static void appended(hf_machine *machine, hf_message_log *log, const hf_location
 static void readable(hf_machine *machine, hf_message_log *log) {
     (void)machine;
     hf_queue_activate(((hf_cursor *)log->owner)->queue);
+}
+
+void hf_machine_clear(hf_broker *broker) {
+    hf_exchanges_free(broker);
+    hf_queues_free(broker);
+    hf_policies_free(broker);
+    broker->vhost.last_policy_change = 0;
+    hf_timers_free(&broker->timers);
+    hf_number_map_clear(&broker->ids.uncommitted);
+    hf_buf_free(&broker->members);
+    broker->alarms.count = 0;
 }
 
 hf_machine hf_broker_machine(void) {

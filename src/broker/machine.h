@@ -5,3 +5,5 @@
 #include "broker/state.h"
 
 hf_machine hf_broker_machine(void);
+/* Frees all that applying has built, but for the logs and the ids. */
+void hf_machine_clear(hf_broker *broker);

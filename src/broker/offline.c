@@ -6,10 +6,6 @@
 #include "broker/queue.h"
 #include "broker/timers.h"
 
-hf_store *hf_broker_store(const hf_broker *broker) {
-    return broker->store;
-}
-
 bool hf_broker_adopt_log(hf_broker *broker, uint64_t log_id) {
     uint64_t id = log_id >> HF_PRIORITY_BITS;
     char name[64];

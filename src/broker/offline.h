@@ -1,12 +1,10 @@
 /* offline.h: a broker that never serves: the state machine alone, for checking and salvaging. */
 #pragma once
 
-#include "broker/broker.h"
-#include "store/store.h"
+#include "broker/replica.h"
 
 /* Empty, and touches no disk. Free it with hf_broker_close. */
 hf_broker *hf_broker_create(const hf_store_options *options);
-hf_store *hf_broker_store(const hf_broker *broker);
 
 /* Gives a log whose declaration is lost the durable queue `salvaged.ID`. False for an id that no
  * queue can have. */

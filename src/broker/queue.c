@@ -138,9 +138,6 @@ void hf_queue_resume(hf_queue *queue) {
     queue->last_commit_first = hf_max(hf_queue_base_cursor(queue)->log->end, 1) - 1;
     queue->used_ms = broker->now_ms;
     hf_queue_unsettle(queue);
-    bool lost_exchange = queue->is_holder && hf_exchange_by_id(broker, queue->id) == NULL;
-    if (!queue->spec.durable || queue->spec.exclusive || lost_exchange)
-        hf_list_push(&broker->orphans, &queue->owned);
 }
 
 void hf_queues_save(hf_broker *broker, hf_buf *records) {
@@ -262,11 +259,15 @@ hf_status hf_queue_delete(hf_queue *queue, bool if_unused, bool if_empty, hf_wai
     return HF_DONE;
 }
 
-static void remove_queue(hf_broker *broker, hf_queue *queue) {
+static void remove_queue(hf_broker *broker, hf_queue *queue, bool with_logs) {
     hf_consumers_end(queue, HF_NOT_FOUND);
     hf_bindings_remove(broker, &queue->inbound);
     hf_waiters_release(broker, &queue->waiters);
-    HF_CURSORS_EACH (cursor, queue) hf_cursor_free(cursor);
+    HF_CURSORS_EACH (cursor, queue) {
+        hf_message_log *log = cursor->log;
+        hf_cursor_free(cursor);
+        if (with_logs) hf_store_remove_log(broker->store, log);
+    }
     free(queue->cursors.items);
     hf_mover_free(&queue->mover);
     hf_waiter_cancel(&queue->keeper);
@@ -285,10 +286,11 @@ bool hf_apply_queue_delete(hf_broker *broker, hf_span payload) {
         (queue->is_holder && hf_exchange_by_id(broker, queue->id) != NULL)) {
         return false;
     }
-    remove_queue(broker, queue);
+    remove_queue(broker, queue, true);
     return true;
 }
 
 void hf_queues_free(hf_broker *broker) {
-    HF_MAP_EACH (entry, &broker->queues) remove_queue(broker, HF_CONTAINER(entry, hf_queue, by_id));
+    HF_MAP_EACH (entry, &broker->queues)
+        remove_queue(broker, HF_CONTAINER(entry, hf_queue, by_id), false);
 }

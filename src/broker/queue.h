@@ -19,6 +19,7 @@ void hf_queue_resume(hf_queue *queue);
 bool hf_queue_restore(hf_broker *broker, uint64_t id, const hf_queue_spec *spec);
 /* Finds or makes it. NULL when an ordinary queue has the id. */
 hf_queue *hf_queue_open_holder(const hf_exchange *exchange);
+/* Leaves their logs open. */
 void hf_queues_free(hf_broker *broker);
 
 void hf_queues_save(hf_broker *broker, hf_buf *records);

@@ -26,6 +26,8 @@ typedef enum {
     HF_RECORD_POLICY_DELETE,
     HF_RECORD_CLOCK,
     HF_RECORD_ID,
+    HF_RECORD_MEMBERS,
+    HF_RECORD_NOTHING,
 } hf_broker_record;
 
 enum {
@@ -231,7 +233,8 @@ typedef struct {
     uint64_t applied_ms;     /* Applied: the latest time in any record. */
     int64_t applied_skew_us; /* Applied: our time less the wall's. */
     hf_clock *clock;
-    uint64_t offset_us; /* Our time less the monotonic one. */
+    bool running;       /* It has led or heard a leader, which has set `offset_us`: */
+    uint64_t offset_us; /* our time less the monotonic one. */
     int64_t skew_us;
     uint64_t recorded_ms;
 } hf_time;
@@ -269,6 +272,7 @@ struct hf_broker {
     uint64_t next_id;
     hf_list unbound_exchanges;
     uint64_t topology_version;
+    hf_buf members; /* Applied. */
 
     uint64_t now_ms, next_tick_ms;
     hf_time time;
@@ -276,7 +280,8 @@ struct hf_broker {
     hf_keys alarms;
     hf_ids ids;
 
-    bool serving, stopping; /* Neither, during recovery. */
+    bool serving, stopping; /* Neither, during recovery or on a follower. */
+    uint64_t lease_end_ms;
     hf_ticket ready_ticket;
     hf_map sessions;
     uint64_t last_session_id;
@@ -358,6 +363,11 @@ static inline bool hf_queue_is_stream(const hf_queue *queue) {
 }
 static inline bool hf_queue_going(const hf_queue *queue) {
     return queue->deletion != 0 || queue->leaving;
+}
+
+/* Past its lease, another broker may be delivering the same messages. */
+static inline bool hf_broker_may_deliver(const hf_broker *broker) {
+    return !broker->stopping && broker->now_ms < broker->lease_end_ms;
 }
 
 /* Gives it a turn. */

@@ -79,11 +79,12 @@ static void tend(hf_queue *queue) {
 }
 
 void hf_queues_tend(hf_broker *broker) {
+    if (!hf_broker_may_deliver(broker)) return;
     const hf_link *last = broker->active.last;
     for (bool more = last != NULL; more;) {
         hf_link *link = hf_list_pop(&broker->active);
         more = link != last;
         hf_queue *queue = HF_CONTAINER(link, hf_queue, active);
-        if (queue->deletion == 0 && !broker->stopping) tend(queue);
+        if (queue->deletion == 0) tend(queue);
     }
 }

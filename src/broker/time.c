@@ -1,6 +1,7 @@
 #include "broker/time.h"
 
 #include "base/log.h"
+#include "broker/replica.h"
 
 enum {
     READING_US_MAX = 200, /* A slower reading of both clocks was interrupted, and proves nothing. */
@@ -11,15 +12,19 @@ enum {
 
 #define SKEW_US_MAX ((int64_t)HF_TIME_MAX * 1000)
 
-void hf_time_start(hf_broker *broker, hf_clock *clock) {
+void hf_time_start(hf_broker *broker) {
     hf_time *time = &broker->time;
-    time->clock = clock;
+    hf_clock *clock = time->clock;
     time->skew_us = time->applied_skew_us;
     /* A wall that was set back may have been put right since. Assuming so makes timers late at
      * worst, never early. */
-    int64_t start_us = (int64_t)clock->wall_us(clock) + (time->skew_us < 0 ? time->skew_us : 0);
-    time->offset_us = hf_max(start_us < 0 ? 0 : (uint64_t)start_us, time->applied_ms * 1000) -
-                      clock->monotonic_us(clock);
+    int64_t start_us =
+        time->running ? (int64_t)(clock->monotonic_us(clock) + time->offset_us)
+                      : (int64_t)clock->wall_us(clock) + (time->skew_us < 0 ? time->skew_us : 0);
+    uint64_t least_us = hf_max(time->applied_ms, broker->now_ms) * 1000;
+    time->offset_us =
+        hf_max(start_us < 0 ? 0 : (uint64_t)start_us, least_us) - clock->monotonic_us(clock);
+    time->running = true;
     hf_time_turn(broker);
 }
 
@@ -31,7 +36,18 @@ static uint64_t read_us(hf_broker *broker) {
 }
 
 void hf_broker_read_clock(hf_broker *broker) {
-    read_us(broker);
+    if (broker->serving) read_us(broker);
+}
+
+uint64_t hf_broker_time(hf_broker *broker) {
+    const hf_time *time = &broker->time;
+    return time->running ? (time->clock->monotonic_us(time->clock) + time->offset_us) / 1000 : 0;
+}
+
+void hf_broker_follow_time(hf_broker *broker, uint64_t time_ms) {
+    hf_time *time = &broker->time;
+    time->offset_us = hf_min(time_ms, HF_TIME_MAX) * 1000 - time->clock->monotonic_us(time->clock);
+    time->running = true;
 }
 
 static void start_clock_record(hf_broker *broker, uint64_t time_ms, int64_t skew_us) {

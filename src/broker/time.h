@@ -5,7 +5,8 @@
 
 #include "broker/state.h"
 
-void hf_time_start(hf_broker *broker, hf_clock *clock);
+/* When the broker starts to lead. */
+void hf_time_start(hf_broker *broker);
 /* Reads the clock, and records a jump of the wall. */
 void hf_time_turn(hf_broker *broker);
 

@@ -172,4 +172,5 @@ uint64_t hf_timers_next(const hf_broker *broker) {
 void hf_timers_free(hf_timers *timers) {
     hf_lookup_free(&timers->lookup);
     free(timers->heap.items);
+    *timers = (hf_timers){0};
 }

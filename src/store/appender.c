@@ -85,16 +85,28 @@ static bool open_hint(hf_appender *appender, hf_error *error) {
             disk->sync_folder(disk, error));
 }
 
-bool hf_appender_write_hint(hf_appender *appender, hf_error *error) {
+static bool write_hint(hf_appender *appender, hf_error *error) {
     uint8_t hint[HF_SYNCED_SIZE];
     hf_synced_encode(hint, appender->synced);
-    return (open_hint(appender, error) &&
-            appender->disk->write(&appender->hint, 0, hint, sizeof hint, error)) ||
-           error->code == HF_ERR_FULL;
+    return open_hint(appender, error) &&
+           appender->disk->write(&appender->hint, 0, hint, sizeof hint, error);
+}
+
+bool hf_appender_write_hint(hf_appender *appender, hf_error *error) {
+    return write_hint(appender, error) || error->code == HF_ERR_FULL;
+}
+
+/* The hint goes back first, or the shorter journal would look damaged. */
+static bool leave_cut_segment(hf_appender *appender, hf_error *error) {
+    hf_file_close(&appender->segment);
+    appender->was_cut =
+        !write_hint(appender, error) || !appender->disk->sync(&appender->hint, error);
+    return !appender->was_cut;
 }
 
 bool hf_appender_write(hf_appender *appender, hf_sealed_entry *entries, size_t count,
                        hf_error *error) {
+    if (appender->was_cut && !leave_cut_segment(appender, error)) return false;
     for (size_t done = 0, written = 0; done < count; done += written) {
         bool fits =
             appender->segment.disk != NULL && end_of(&entries[done]) <= appender->segment_end;

@@ -10,6 +10,10 @@ typedef struct {
     uint8_t *data;
 } hf_sealed_entry;
 
+static inline hf_span hf_entry_records(const hf_sealed_entry *entry) {
+    return (hf_span){entry->data + HF_ENTRY_HEAD_SIZE, entry->header.payload_size};
+}
+
 typedef struct {
     uint64_t number, base, size;
 } hf_new_segment;
@@ -21,6 +25,7 @@ typedef struct {
     uint64_t synced;          /* The address up to which all is durable. */
     hf_segment_header header; /* Of the last segment. */
     uint64_t spare;           /* A spare file to use next, or 0. */
+    bool was_cut;             /* The last segment has entries from `synced` on that are void. */
 
     /* For the loop thread to take after each write. */
     HF_VEC(hf_new_segment) created;

@@ -4,6 +4,7 @@ void hf_catalog_free(hf_catalog *catalog) {
     for (size_t i = 0; i < catalog->files.count; i++) hf_usage_free(&catalog->files.items[i].usage);
     free(catalog->files.items);
     free(catalog->indexes.items);
+    free(catalog->terms.items);
     *catalog = (hf_catalog){0};
 }
 
@@ -27,6 +28,30 @@ hf_data_file *hf_catalog_find(const hf_catalog *catalog, uint64_t handle) {
         }
     }
     return NULL;
+}
+
+uint64_t hf_catalog_oldest_index(const hf_catalog *catalog, uint64_t next_index) {
+    uint64_t oldest = next_index;
+    uint64_t end = HF_OPEN_END;
+    for (size_t i = catalog->files.count; i-- > 0;) {
+        const hf_data_file *file = &catalog->files.items[i];
+        if (file->id.kind != HF_FILE_SEGMENT || file->end != end || file->damaged) break;
+        oldest = file->first_index;
+        end = file->base;
+    }
+    return hf_max(oldest, catalog->terms.items[0].first_index + 1);
+}
+
+void hf_catalog_note_term(hf_catalog *catalog, uint64_t index, uint64_t term) {
+    size_t count = catalog->terms.count;
+    if (count > 0 && catalog->terms.items[count - 1].term == term) return;
+    HF_VEC_PUSH(catalog->terms, (hf_term_start){index, term});
+    hf_term_start *terms = catalog->terms.items;
+    uint64_t oldest = hf_catalog_oldest_index(catalog, index + 1);
+    size_t unneeded = 0;
+    while (unneeded < count && terms[unneeded + 1].first_index < oldest) unneeded++;
+    catalog->terms.count -= unneeded;
+    memmove(terms, terms + unneeded, catalog->terms.count * sizeof *terms);
 }
 
 uint64_t hf_catalog_size(const hf_catalog *catalog) {

@@ -10,6 +10,7 @@ typedef struct {
     uint64_t base, end;    /* The last segment's end is HF_OPEN_END. */
     uint64_t size;         /* On disk. */
     uint64_t directory_at; /* In a pack. */
+    uint64_t first_index;  /* In a segment: of the entry at `base`. */
     hf_usage usage;        /* Owned by the store's catalog; unusable in a view. */
 
     /* Not stored. */
@@ -20,8 +21,13 @@ typedef struct {
 #define HF_OPEN_END UINT64_MAX
 
 typedef struct {
-    HF_VEC(hf_data_file) files; /* By address. The last is the segment that the journal ends in. */
-    HF_VEC(hf_index) indexes;   /* Oldest first, so a log's offsets ascend from one to the next. */
+    uint64_t first_index, term;
+} hf_term_start;
+
+typedef struct {
+    HF_VEC(hf_term_start) terms; /* Of the applied entries that can still be read. */
+    HF_VEC(hf_data_file) files;  /* By address. The last is the segment that the journal ends in. */
+    HF_VEC(hf_index) indexes;    /* Oldest first, so a log's offsets ascend from one to the next. */
 } hf_catalog;
 
 void hf_catalog_free(hf_catalog *catalog);
@@ -29,6 +35,10 @@ void hf_catalog_free(hf_catalog *catalog);
 void hf_catalog_add_segment(hf_catalog *catalog, uint64_t number, uint64_t base, uint64_t size);
 /* NULL when no file covers the handle. */
 hf_data_file *hf_catalog_find(const hf_catalog *catalog, uint64_t handle);
+/* The first entry from which all are in sound segments, and the term of the one before is known. */
+uint64_t hf_catalog_oldest_index(const hf_catalog *catalog, uint64_t next_index);
+/* For each entry that is applied. */
+void hf_catalog_note_term(hf_catalog *catalog, uint64_t index, uint64_t term);
 uint64_t hf_catalog_size(const hf_catalog *catalog);
 
 /* An unchanging copy, for workers. Counted on the loop thread. */

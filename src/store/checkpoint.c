@@ -40,15 +40,26 @@ uint64_t hf_checkpoint_room_needed(const hf_store *store) {
     return 2 * store->checkpoint.size + unindexed_row_count(store) * sizeof(hf_row);
 }
 
-uint64_t hf_checkpoint_lag(const hf_store *store) {
+static uint64_t lag(const hf_store *store) {
     const hf_checkpoint_state *last = &store->checkpoint;
     uint64_t bytes =
         hf_max(store->sizes.checkpoint_bytes, JOURNAL_BYTES_PER_CHECKPOINT_BYTE * last->size);
     return hf_max((store->applied.address - last->address) / bytes, hf_checkpoint_row_lag(store));
 }
 
+bool hf_checkpoint_far_behind(const hf_store *store) {
+    return store->checkpoint.running && lag(store) >= HF_CHECKPOINT_LAG_MAX;
+}
+
+static bool is_retained(const hf_store *store, const hf_data_file *file) {
+    return store->replicated && file->end > store->retained_address &&
+           store->applied.address - file->end < store->sizes.tail_size &&
+           !hf_store_disk_short(store);
+}
+
 bool hf_checkpoint_settled(const hf_store *store, const hf_data_file *file) {
-    return file->end <= store->checkpoint.noted_address && !file->compacting;
+    return file->end <= store->checkpoint.noted_address && !file->compacting &&
+           !is_retained(store, file);
 }
 
 static const hf_ranges *live_of(const void *logs, uint64_t id) {
@@ -191,6 +202,18 @@ static void finish_table(hf_store *store, checkpoint_job *self, hf_table table) 
     store->compaction.wanted = true;
 }
 
+static void finish_exports(hf_checkpoint_state *state, const checkpoint_job *self) {
+    for (hf_link *link; (link = hf_list_pop(&state->exporting)) != NULL;) {
+        hf_export *export = HF_CONTAINER(link, hf_export, link);
+        if (self->ok) {
+            hf_buf_add(&export->image, hf_buf_span(&self->image));
+        } else {
+            hf_list_remove(&export->pin.link);
+            hf_list_push(&state->exports, link);
+        }
+    }
+}
+
 static void checkpoint_written(hf_job *job) {
     checkpoint_job *self = HF_CONTAINER(job, checkpoint_job, job);
     hf_store *store = self->store;
@@ -208,9 +231,10 @@ static void checkpoint_written(hf_job *job) {
         hf_logs_indexed(&store->logs, self->address);
         state->address = self->address;
         state->version = self->version;
-        state->size = self->image.size;
+        state->size = self->image.size / 2;
         store->stats.checkpoint_count++;
     }
+    finish_exports(state, self);
     hf_buf_free(&self->offsets);
     hf_buf_free(&self->image);
     free(self);
@@ -218,8 +242,8 @@ static void checkpoint_written(hf_job *job) {
 
 void hf_checkpoint_turn(hf_store *store) {
     hf_checkpoint_state *state = &store->checkpoint;
-    if (state->running || !(state->wanted || (!state->starved && hf_checkpoint_lag(store) > 0)))
-        return;
+    bool due = !state->starved && (lag(store) > 0 || state->exports.first != NULL);
+    if (state->running || !(state->wanted || due)) return;
     checkpoint_job *self = hf_alloc(sizeof *self);
     self->job = (hf_job){.run = write_checkpoint, .done = checkpoint_written};
     self->store = store;
@@ -233,6 +257,9 @@ void hf_checkpoint_turn(hf_store *store) {
     hf_checkpoint_encode(store, &self->image);
     self->address = store->applied.address;
     self->version = store->catalog_version;
+    hf_list_move(&state->exports, &state->exporting);
+    HF_LIST_EACH (link, &state->exporting)
+        hf_store_pin(store, &HF_CONTAINER(link, hf_export, link)->pin);
     state->running = true;
     state->wanted = false;
     state->age_ticks = 0;

@@ -124,7 +124,8 @@ bool hf_clone_finish(hf_clone *clone, hf_error *error) {
     hf_data_file segment = {.id = {HF_FILE_SEGMENT, SEGMENT_NUMBER},
                             .base = store->applied.address,
                             .end = HF_OPEN_END,
-                            .size = HF_DISK_BLOCK};
+                            .size = HF_DISK_BLOCK,
+                            .first_index = store->applied.index + 1};
     HF_VEC_PUSH(clone->catalog.files, segment);
     hf_catalog_free(&store->catalog);
     store->catalog = clone->catalog;

@@ -19,8 +19,26 @@ static bool apply_message(hf_store *store, const hf_stored *stored) {
     return true;
 }
 
-bool hf_commit_apply(hf_store *store, const hf_entry_header *entry, hf_span records) {
-    if (entry->index != store->applied.index + 1) return false;
+static void list_segments_up_to(hf_store *store, const hf_entry_header *entry) {
+    hf_commit_state *commit = &store->commit;
+    while (commit->segments.count > 0 && commit->segments.items[0].base <= entry->address) {
+        hf_new_segment *next = commit->segments.items;
+        hf_catalog_add_segment(&store->catalog, next->number, next->base, next->size);
+        store->catalog.files.items[store->catalog.files.count - 1].first_index = entry->index;
+        hf_store_catalog_changed(store);
+        memmove(next, next + 1, --commit->segments.count * sizeof *next);
+        /* Only a checkpoint frees segments, and acks must not take the room that it needs. */
+        store->checkpoint.wanted |= hf_store_disk_short(store);
+    }
+}
+
+static hf_journal_mark mark_after(const hf_entry_header *entry) {
+    return (hf_journal_mark){entry->address + hf_entry_size(entry), entry->term, entry->index};
+}
+
+static bool apply_entry(hf_store *store, const hf_entry_header *entry, hf_span records) {
+    list_segments_up_to(store, entry);
+    hf_catalog_note_term(&store->catalog, entry->index, entry->term);
     hf_reader reader = hf_reader_of(records);
     for (hf_record record; hf_record_next(&reader, &record);) {
         uint64_t address =
@@ -32,8 +50,16 @@ bool hf_commit_apply(hf_store *store, const hf_entry_header *entry, hf_span reco
                                  stored.handle == address && apply_message(store, &stored);
         if (!applied) return false;
     }
-    store->applied =
-        (hf_journal_mark){entry->address + hf_entry_size(entry), entry->term, entry->index};
+    store->applied = mark_after(entry);
+    return true;
+}
+
+bool hf_commit_apply(hf_store *store) {
+    if (!store->replicated) store->committed_index = store->synced.index;
+    while (store->applied.index < hf_min(store->synced.index, store->committed_index)) {
+        const hf_sealed_entry *next = hf_journal_entry(&store->journal, store->applied.index + 1);
+        if (!apply_entry(store, &next->header, hf_entry_records(next))) return false;
+    }
     return true;
 }
 
@@ -47,13 +73,9 @@ static void write_entries(hf_job *job) {
 
 static void take_appender_news(hf_store *store, hf_appender *appender) {
     for (size_t i = 0; i < appender->created.count; i++) {
-        hf_new_segment segment = appender->created.items[i];
-        hf_catalog_add_segment(&store->catalog, segment.number, segment.base, segment.size);
-        hf_store_catalog_changed(store);
+        HF_VEC_PUSH(store->commit.segments, appender->created.items[i]);
     }
     if (appender->space.total != 0) store->stats.disk_available = appender->space.available;
-    /* Only a checkpoint frees segments, and acks must not take the room that it needs. */
-    if (appender->created.count > 0 && hf_store_disk_short(store)) store->checkpoint.wanted = true;
     appender->created.count = 0;
     appender->space.total = 0;
     if (appender->spare != 0) HF_VEC_PUSH(store->sweep.spares, appender->spare);
@@ -74,35 +96,37 @@ static void entries_written(hf_job *job) {
     commit->starved = starved;
     take_appender_news(store, &commit->appender);
 
-    hf_sealed_entry *entries = commit->entries.items;
-    size_t done = 0;
-    for (; store->applied.address < commit->appender.synced; done++) {
-        hf_span records = {entries[done].data + HF_ENTRY_HEAD_SIZE,
-                           entries[done].header.payload_size};
-        bool applied = hf_commit_apply(store, &entries[done].header, records);
-        HF_ASSERT(applied);
+    for (size_t i = 0; store->synced.address < commit->appender.synced; i++) {
+        store->synced = mark_after(&commit->entries.items[i].header);
     }
-    commit->entries.count -= done;
-    memmove(entries, entries + done, commit->entries.count * sizeof *entries);
+    hf_store_commit(store, 0);
 }
 
 bool hf_commit_has_unwritten(const hf_store *store) {
-    return hf_journal_last_index(&store->journal) > store->applied.index;
+    uint64_t last =
+        store->replicated ? store->accepted_index : hf_journal_last_index(&store->journal);
+    return last > store->synced.index;
 }
 
 uint64_t hf_commit_turn(hf_store *store, uint64_t now_ms) {
     hf_commit_state *commit = &store->commit;
-    if (commit->running || !hf_commit_has_unwritten(store)) return UINT64_MAX;
+    if (commit->running) return UINT64_MAX;
     if (commit->starved && now_ms < commit->retry_at_ms) return commit->retry_at_ms;
+    if (!store->replicated) {
+        for (hf_entry_view entry; hf_store_accept(store, &entry);) continue;
+    } else if (store->replication != NULL) {
+        store->replication->offer(store->replication);
+    }
+    if (!hf_commit_has_unwritten(store)) return UINT64_MAX;
     commit->retry_at_ms = now_ms + FULL_DISK_RETRY_MS;
     commit->tried_while_stopping = store->stopping;
 
-    hf_journal *journal = &store->journal;
-    hf_journal_seal(journal);
-    for (size_t i = 0; i < journal->sealed.count; i++) {
-        HF_VEC_PUSH(commit->entries, journal->sealed.items[i]);
+    commit->entries.count = 0;
+    for (uint64_t index = store->synced.index + 1; index <= store->accepted_index; index++) {
+        hf_sealed_entry entry = *hf_journal_entry(&store->journal, index);
+        entry.header.committed = store->applied.address;
+        HF_VEC_PUSH(commit->entries, entry);
     }
-    journal->sealed.count = 0;
     hf_sweep_state *sweep = &store->sweep;
     sweep->spare_lent = sweep->spares.count > 0;
     commit->appender.spare = sweep->spare_lent ? sweep->spares.items[--sweep->spares.count] : 0;

@@ -7,5 +7,5 @@
 uint64_t hf_commit_turn(hf_store *store, uint64_t now_ms);
 bool hf_commit_has_unwritten(const hf_store *store);
 
-/* Applies the entry that follows `store->applied`. False when its records make no sense. */
-bool hf_commit_apply(hf_store *store, const hf_entry_header *entry, hf_span records);
+/* Applies the entries that are both synced and committed. False when one makes no sense. */
+bool hf_commit_apply(hf_store *store);

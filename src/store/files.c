@@ -31,6 +31,21 @@ bool hf_file_remove(hf_disk *disk, hf_file_id id, hf_error *error) {
     return disk->remove(disk, name.text, error);
 }
 
+bool hf_file_write_whole(hf_disk *disk, const char *name, hf_span bytes, hf_error *error) {
+    hf_file file = {0};
+    bool ok = disk->open(disk, name, HF_OPEN_CREATE, &file, error) &&
+              disk->write(&file, 0, bytes.data, bytes.size, error) && disk->sync(&file, error);
+    hf_file_close(&file);
+    return ok;
+}
+
+bool hf_file_read_start(hf_disk *disk, const char *name, void *data, size_t size, hf_error *error) {
+    hf_file file = {0};
+    bool ok = disk->open(disk, name, 0, &file, error) && disk->read(&file, 0, data, size, error);
+    hf_file_close(&file);
+    return ok;
+}
+
 static void collect(void *context, const char *name) {
     hf_file_ids *ids = context;
     uint64_t number = strtoull(name, NULL, 10);

@@ -38,6 +38,10 @@ bool hf_file_remove(hf_disk *disk, hf_file_id id, hf_error *error);
 bool hf_files_list(hf_disk *disk, hf_file_ids *ids, hf_error *error);
 int hf_file_id_compare(const void *a, const void *b);
 
+/* Makes or replaces a small file, and syncs it, but not its name. */
+bool hf_file_write_whole(hf_disk *disk, const char *name, hf_span bytes, hf_error *error);
+bool hf_file_read_start(hf_disk *disk, const char *name, void *data, size_t size, hf_error *error);
+
 /* Both fill `error` and return false. */
 #define hf_damaged(error, name, position, what)                                                    \
     hf_fail(error, HF_ERR_DAMAGED, "%s is damaged at byte %llu: %s", name,                         \

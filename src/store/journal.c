@@ -57,6 +57,58 @@ void hf_journal_start_block(hf_journal *journal, size_t size) {
     place_open_entry(journal);
 }
 
+void hf_journal_add_entry(hf_journal *journal, uint64_t term, hf_span records) {
+    hf_entry_header *open = &journal->open;
+    HF_ASSERT(open->payload_size == 0 && records.size > 0);
+    hf_journal_reserve(journal, records.size);
+    hf_reader reader = hf_reader_of(records);
+    for (hf_record record; hf_record_next(&reader, &record);) {
+        open->digest = hf_digest_add(open->digest, record.whole.data);
+    }
+    open->term = term;
+    open->payload_size = records.size;
+    journal->next = hf_put_span(journal->next, records);
+    hf_journal_seal(journal);
+}
+
+const hf_sealed_entry *hf_journal_entry(const hf_journal *journal, uint64_t index) {
+    uint64_t age = journal->open.index - index;
+    if (index >= journal->open.index || age > journal->sealed.count - journal->sealed_skipped)
+        return NULL;
+    return &journal->sealed.items[journal->sealed.count - age];
+}
+
+void hf_journal_cut(hf_journal *journal, uint64_t index) {
+    hf_entry_header *open = &journal->open;
+    const hf_sealed_entry *first = hf_journal_entry(journal, index);
+    journal->sealed.count -= open->index - index;
+    *open = (hf_entry_header){.address = first != NULL ? first->header.address : open->address,
+                              .term = open->term,
+                              .index = index};
+    while (journal->blocks.count > 0) {
+        const hf_block *last = &journal->blocks.items[journal->blocks.count - 1];
+        if (last->address < open->address) break;
+        journal->blocks_size -= last->capacity;
+        free(last->data);
+        journal->blocks.count--;
+    }
+    journal->room = 0;
+    if (journal->blocks.count > 0) place_open_entry(journal);
+}
+
+static void forget_entries_below(hf_journal *journal, uint64_t address) {
+    hf_sealed_entries *sealed = &journal->sealed;
+    while (journal->sealed_skipped < sealed->count &&
+           sealed->items[journal->sealed_skipped].header.address < address) {
+        journal->sealed_skipped++;
+    }
+    if (2 * journal->sealed_skipped <= sealed->count) return;
+    sealed->count -= journal->sealed_skipped;
+    memmove(sealed->items, sealed->items + journal->sealed_skipped,
+            sealed->count * sizeof *sealed->items);
+    journal->sealed_skipped = 0;
+}
+
 const uint8_t *hf_journal_find(const hf_journal *journal, uint64_t address) {
     if (journal->blocks.count == 0 || address < journal->blocks.items[0].address) return NULL;
     const hf_block *block = &journal->blocks.items[journal->blocks.count - 1];
@@ -76,6 +128,7 @@ void hf_journal_trim(hf_journal *journal, uint64_t committed, size_t keep) {
         } else {
             free(oldest->data);
         }
+        forget_entries_below(journal, end);
         journal->blocks_size -= oldest->capacity;
         memmove(oldest, oldest + 1, --journal->blocks.count * sizeof *oldest);
         if (last) journal->room = 0;

@@ -23,9 +23,10 @@ typedef struct {
 typedef struct {
     size_t block_size;
     hf_entry_header open;
-    uint8_t *next; /* Where the open entry's next record goes. */
-    size_t room;   /* From `next` to the end of its block. */
-    hf_sealed_entries sealed;
+    uint8_t *next;            /* Where the open entry's next record goes. */
+    size_t room;              /* From `next` to the end of its block. */
+    hf_sealed_entries sealed; /* Those in the blocks, in order, but for the first few, */
+    size_t sealed_skipped;    /* which have left with theirs. */
     HF_VEC(hf_block) blocks;
     size_t blocks_size;
     HF_VEC(uint8_t *) unused; /* Of `block_size`. */
@@ -63,6 +64,13 @@ static inline void hf_journal_add(hf_journal *journal, uint8_t type, size_t payl
 static inline uint64_t hf_journal_last_index(const hf_journal *journal) {
     return journal->open.index - (journal->open.payload_size == 0);
 }
+
+/* Adds whole records as an entry of their own. The open one must be empty. */
+void hf_journal_add_entry(hf_journal *journal, uint64_t term, hf_span records);
+/* Drops the entries from `index` on, which are all in memory, and what the open one has. */
+void hf_journal_cut(hf_journal *journal, uint64_t index);
+/* NULL when it is not sealed, or has left memory. Holds until the journal next changes. */
+const hf_sealed_entry *hf_journal_entry(const hf_journal *journal, uint64_t index);
 
 /* The bytes at a committed address, or NULL when they have left memory. */
 const uint8_t *hf_journal_find(const hf_journal *journal, uint64_t address);

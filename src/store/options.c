@@ -16,6 +16,7 @@ hf_store_sizes hf_store_default_sizes(uint64_t disk_total) {
         .checkpoint_rows = 131072,
         .window_size = HF_MIB,
         .windows_size = 12 * HF_MIB,
+        .tail_size = clamp(disk_total / 16, 2 * segment_size, 4096 * HF_MIB),
         .disk_reserve = clamp(disk_total / 8, 4 * segment_size, 512 * HF_MIB),
     };
 }

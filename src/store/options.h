@@ -13,6 +13,7 @@ typedef struct {
     size_t checkpoint_rows;  /* Index rows in memory that start a checkpoint. */
     size_t window_size;      /* The most that one cold read fetches, unless one message is more. */
     size_t windows_size;     /* Memory for all cold reads together. */
+    uint64_t tail_size;      /* The most journal that is kept for replicas that are behind. */
     uint64_t disk_reserve;   /* Publishers wait while the disk has less than this free. */
 } hf_store_sizes;
 

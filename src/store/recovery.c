@@ -18,7 +18,7 @@ static bool start_empty(hf_store *store, const hf_file_ids *present, hf_error *e
     return ok;
 }
 
-static bool restore_machine(hf_store *store, hf_span records, hf_error *error) {
+bool hf_store_restore_machine(hf_store *store, hf_span records, hf_error *error) {
     hf_reader reader = hf_reader_of(records);
     bool ok = true;
     for (hf_record record; ok && hf_record_next(&reader, &record);) {
@@ -47,7 +47,7 @@ static bool load_checkpoint(hf_store *store, const hf_file_ids *present, hf_erro
         store->next_file_number = hf_max(snapshot.next_file_number, 1);
         store->checkpoint.address = store->checkpoint.noted_address = snapshot.mark.address;
         store->checkpoint.size = image.size / 2;
-        ok = restore_machine(store, snapshot.machine_records, error);
+        ok = hf_store_restore_machine(store, snapshot.machine_records, error);
     } else if (error->code == HF_ERR_MISSING) {
         ok = start_empty(store, present, error);
     }
@@ -55,9 +55,12 @@ static bool load_checkpoint(hf_store *store, const hf_file_ids *present, hf_erro
     return ok;
 }
 
-/* The files that the checkpoint names, sorted. */
-static hf_file_ids named_files(const hf_catalog *catalog) {
+/* The files that the checkpoint and the journal after it need, sorted. */
+static hf_file_ids named_files(const hf_store *store) {
+    const hf_catalog *catalog = &store->catalog;
     hf_file_ids named = {0};
+    for (size_t i = 0; i < store->commit.segments.count; i++)
+        HF_VEC_PUSH(named, (hf_file_id){HF_FILE_SEGMENT, store->commit.segments.items[i].number});
     for (size_t i = 0; i < catalog->files.count; i++)
         HF_VEC_PUSH(named, catalog->files.items[i].id);
     for (size_t i = 0; i < catalog->indexes.count; i++) {
@@ -81,17 +84,33 @@ static bool all_present(const hf_file_ids *named, const hf_file_ids *present, hf
     return true;
 }
 
-/* Applies entries up to `end`, or else leaves in `error` why there is none at `store->applied`. */
+static bool take_entry(hf_store *store, const hf_entry_header *entry, hf_span records) {
+    hf_journal *journal = &store->journal;
+    if (entry->index != journal->open.index || records.size == 0) return false;
+    hf_journal_add_entry(journal, entry->term, records);
+    store->accepted_index = entry->index;
+    store->synced = (hf_journal_mark){journal->open.address, entry->term, entry->index};
+    while (store->committed_index < entry->index &&
+           hf_journal_entry(journal, store->committed_index + 1)->header.address <
+               entry->committed) {
+        store->committed_index++;
+    }
+    if (!hf_commit_apply(store)) return false;
+    hf_journal_trim(journal, store->applied.address, 1);
+    return true;
+}
+
+/* Takes entries up to `end`, or else leaves in `error` why there is none at `store->synced`. */
 static bool replay(hf_store *store, hf_segment *segment, uint64_t end, bool *senseless,
                    hf_error *error) {
-    while (store->applied.address < end) {
+    while (store->synced.address < end) {
         hf_entry_header entry;
         hf_span records;
-        if (!hf_segment_read_entry(segment, store->applied.address, &entry, &records, error)) {
+        if (!hf_segment_read_entry(segment, store->synced.address, &entry, &records, error)) {
             return false;
         }
         *senseless =
-            hf_entry_size(&entry) > end - entry.address || !hf_commit_apply(store, &entry, records);
+            hf_entry_size(&entry) > end - entry.address || !take_entry(store, &entry, records);
         if (*senseless) {
             return hf_damaged(error, segment->scanner.file.name,
                               hf_segment_position(segment->header.base, entry.address),
@@ -104,7 +123,7 @@ static bool replay(hf_store *store, hf_segment *segment, uint64_t end, bool *sen
 /* The last segment ends where no entry validates. That is a torn write, unless the hint or a later
  * entry shows that those bytes had been synced; then `error`, which says what is wrong, stands. */
 static bool accept_end(hf_store *store, hf_segment *segment, hf_error *error) {
-    uint64_t end = store->applied.address;
+    uint64_t end = store->synced.address;
     bool torn = false;
     uint64_t synced = 0;
     if (!hf_synced_read(store->disk, &synced, error) ||
@@ -119,49 +138,79 @@ static bool accept_end(hf_store *store, hf_segment *segment, hf_error *error) {
     return store->disk->sync(&segment->scanner.file, error);
 }
 
-/* Replays the segment `number`, and lists the next one, whose base is where this one ends. */
-static bool replay_segment(hf_store *store, uint64_t number, bool is_last, hf_error *error) {
-    hf_segment segment = {0};
-    hf_segment next = {.header.base = HF_OPEN_END};
-    bool ok = number == 0 || hf_segment_open(&segment, store->disk, number, error);
-    ok = ok && (is_last || hf_segment_open(&next, store->disk, number + 1, error));
-    uint64_t next_size = next.scanner.size;
-    hf_scanner_close(&next.scanner);
+static bool starts_wrongly(uint64_t number, hf_error *error) {
+    hf_file_name name = hf_file_name_of((hf_file_id){HF_FILE_SEGMENT, number});
+    return hf_damaged(error, name.text, 0, "it starts at the wrong address");
+}
 
-    if (ok && number > 0) {
-        const hf_data_file *listed = &store->catalog.files.items[store->catalog.files.count - 1];
-        bool senseless = false;
-        ok = segment.header.base == listed->base ||
-             hf_damaged(error, segment.scanner.file.name, 0, "it starts at the wrong address");
-        if (ok && !replay(store, &segment, next.header.base, &senseless, error)) {
-            ok = is_last && !senseless && error->code == HF_ERR_DAMAGED &&
-                 accept_end(store, &segment, error);
-        }
+static bool replay_segment(hf_store *store, hf_new_segment listed, uint64_t end, hf_error *error) {
+    if (listed.base == end) return true;
+    hf_segment segment;
+    bool senseless = false;
+    bool ok = hf_segment_open(&segment, store->disk, listed.number, error) &&
+              (segment.header.base == listed.base || starts_wrongly(listed.number, error));
+    if (ok && !replay(store, &segment, end, &senseless, error)) {
+        ok = end == HF_OPEN_END && !senseless && error->code == HF_ERR_DAMAGED &&
+             accept_end(store, &segment, error);
     }
     hf_scanner_close(&segment.scanner);
-    if (!ok || is_last) return ok;
-    if (next.header.base != store->applied.address) {
-        hf_file_name name = hf_file_name_of((hf_file_id){HF_FILE_SEGMENT, number + 1});
-        return hf_damaged(error, name.text, 0, "it starts at the wrong address");
+    return ok;
+}
+
+/* A segment ends where any later one starts. Where that is before its own start, all of it was cut,
+ * and it counts as empty. */
+static bool find_segments(hf_store *store, uint64_t after, uint64_t last, hf_error *error) {
+    hf_commit_state *commit = &store->commit;
+    for (uint64_t number = after + 1; number <= last; number++) {
+        hf_segment segment;
+        bool opened = hf_segment_open(&segment, store->disk, number, error);
+        hf_new_segment found = {number, segment.header.base, segment.scanner.size};
+        hf_scanner_close(&segment.scanner);
+        if (!opened) return false;
+        if (found.base < store->applied.address) return starts_wrongly(number, error);
+        HF_VEC_PUSH(commit->segments, found);
     }
-    hf_catalog_add_segment(&store->catalog, number + 1, next.header.base, next_size);
+    for (size_t i = commit->segments.count; i-- > 1;) {
+        hf_new_segment *later = &commit->segments.items[i];
+        later[-1].base = hf_min(later[-1].base, later->base);
+    }
     return true;
 }
 
-static uint64_t last_listed_segment(const hf_catalog *catalog) {
-    return catalog->files.count == 0 ? 0 : catalog->files.items[catalog->files.count - 1].id.number;
+static bool replay_segments(hf_store *store, hf_new_segment first, hf_error *error) {
+    /* Applying takes them off the store's list. */
+    size_t count = store->commit.segments.count;
+    hf_new_segment *later = hf_alloc((count + 1) * sizeof *later);
+    hf_put_bytes((uint8_t *)later, store->commit.segments.items, count * sizeof *later);
+    later[count].base = HF_OPEN_END;
+    bool ok = first.number == 0 || replay_segment(store, first, later[0].base, error);
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = (later[i].base == store->synced.address || starts_wrongly(later[i].number, error)) &&
+             replay_segment(store, later[i], later[i + 1].base, error);
+    }
+    free(later);
+    return ok;
 }
 
 static bool replay_journal(hf_store *store, const hf_file_ids *present, hf_error *error) {
-    uint64_t first = last_listed_segment(&store->catalog);
-    uint64_t last = first;
+    hf_new_segment first = {0};
+    if (store->catalog.files.count > 0) {
+        const hf_data_file *listed = &store->catalog.files.items[store->catalog.files.count - 1];
+        first = (hf_new_segment){listed->id.number, listed->base, listed->size};
+    }
+    uint64_t last = first.number;
     for (size_t i = 0; i < present->count; i++) {
         if (present->items[i].kind == HF_FILE_SEGMENT)
             last = hf_max(last, present->items[i].number);
     }
-    for (uint64_t number = first; number <= last; number++) {
-        if (!replay_segment(store, number, number == last, error)) return false;
-    }
+    store->commit.appender.header.number = last;
+    store->synced = store->applied;
+    store->accepted_index = store->committed_index = store->applied.index;
+    hf_journal_init(&store->journal, store->sizes.block_size, store->applied);
+    hf_catalog_note_term(&store->catalog, store->applied.index, store->applied.term);
+    if (!find_segments(store, first.number, last, error) || !replay_segments(store, first, error))
+        return false;
+    hf_journal_trim(&store->journal, store->applied.address, 0);
     uint64_t synced = 0;
     if (last == 0 && !hf_synced_read(store->disk, &synced, error)) return false;
     if (synced > 0) {
@@ -173,7 +222,7 @@ static bool replay_journal(hf_store *store, const hf_file_ids *present, hf_error
 
 /* What no checkpoint names was being made or being removed. */
 static void retire_leftovers(hf_store *store, const hf_file_ids *present) {
-    hf_file_ids named = named_files(&store->catalog);
+    hf_file_ids named = named_files(store);
     for (size_t i = 0; i < present->count; i++) {
         hf_file_id id = present->items[i];
         if (id.kind != HF_FILE_SEGMENT) {
@@ -190,13 +239,15 @@ static void retire_leftovers(hf_store *store, const hf_file_ids *present) {
 
 static bool load(hf_store *store, const hf_file_ids *present, hf_error *error) {
     if (!load_checkpoint(store, present, error)) return false;
-    hf_file_ids named = named_files(&store->catalog);
+    hf_file_ids named = named_files(store);
     bool ok = all_present(&named, present, error) && replay_journal(store, present, error);
     free(named.items);
     return ok;
 }
 
-bool hf_store_recover(hf_store *store, hf_error *error) {
+bool hf_store_recover(hf_store *store, bool replicated, hf_error *error) {
+    store->replicated = replicated;
+    store->stats.disk_available = UINT64_MAX; /* Until it is measured. */
     hf_disk *disk = store->disk;
     hf_file_ids present = {0};
     hf_disk_space space = {0};
@@ -209,9 +260,7 @@ bool hf_store_recover(hf_store *store, hf_error *error) {
     if (ok) {
         retire_leftovers(store, &present);
         store->stats.disk_available = space.available;
-        store->commit.appender.synced = store->applied.address;
-        store->commit.appender.header.number = last_listed_segment(&store->catalog);
-        hf_journal_init(&store->journal, store->sizes.block_size, store->applied);
+        store->commit.appender.synced = store->synced.address;
         /* A power cut leaves the hint behind, and no write may come to move it on. */
         ok = hf_appender_write_hint(&store->commit.appender, error);
     }

@@ -32,7 +32,7 @@ bool hf_segment_open(hf_segment *segment, hf_disk *disk, uint64_t number, hf_err
 void hf_entry_header_encode(uint8_t *at, uint64_t generation, const hf_entry_header *entry) {
     uint8_t *next = hf_put_u64(hf_put_u32(at + 4, (uint32_t)entry->payload_size), generation);
     next = hf_put_u64(hf_put_u64(hf_put_u64(next, entry->address), entry->term), entry->index);
-    hf_put_u64(hf_put_u64(next, entry->synced), entry->digest);
+    hf_put_u64(hf_put_u64(hf_put_u64(next, entry->synced), entry->digest), entry->committed);
     hf_crc_seal(at, HF_ENTRY_HEAD_SIZE);
 }
 
@@ -48,6 +48,7 @@ bool hf_segment_read_header(hf_segment *segment, uint64_t address, hf_entry_head
         .index = hf_load_u64(at + 32),
         .synced = hf_load_u64(at + 40),
         .digest = hf_load_u64(at + 48),
+        .committed = hf_load_u64(at + 56),
     };
     if (hf_load_u64(at + 8) != segment->header.generation || entry->address != address ||
         !hf_crc_holds(at, HF_ENTRY_HEAD_SIZE)) {
@@ -125,12 +126,9 @@ void hf_synced_encode(uint8_t *at, uint64_t address) {
 }
 
 bool hf_synced_read(hf_disk *disk, uint64_t *address, hf_error *error) {
-    hf_file file = {0};
     hf_error why_not = {0};
     uint8_t hint[HF_SYNCED_SIZE];
-    bool whole = disk->open(disk, HF_SYNCED_NAME, 0, &file, &why_not) &&
-                 disk->read(&file, 0, hint, sizeof hint, &why_not);
-    hf_file_close(&file);
+    bool whole = hf_file_read_start(disk, HF_SYNCED_NAME, hint, sizeof hint, &why_not);
     *address = whole && hf_crc_holds(hint, sizeof hint) ? hf_load_u64(hint + 4) : 0;
     if (whole || why_not.code == HF_ERR_MISSING || why_not.code == HF_ERR_DAMAGED) return true;
     *error = why_not;

@@ -7,7 +7,7 @@
 
 #include "store/record.h"
 
-#define HF_ENTRY_HEAD_SIZE ((size_t)56)
+#define HF_ENTRY_HEAD_SIZE ((size_t)64)
 
 typedef struct {
     uint64_t number;
@@ -17,8 +17,9 @@ typedef struct {
 
 typedef struct {
     uint64_t address, term, index;
-    uint64_t synced; /* All below this address was durable when the entry was written. */
-    uint64_t digest; /* Of its records' checksums, in order. */
+    uint64_t synced;    /* All below this address was durable when the entry was written. */
+    uint64_t digest;    /* Of its records' checksums, in order. */
+    uint64_t committed; /* All below this address was known to be committed by then. */
     size_t payload_size;
 } hf_entry_header;
 

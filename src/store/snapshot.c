@@ -19,6 +19,7 @@ static void add_file(hf_buf *image, const hf_data_file *file) {
     add_range(image, (hf_range){file->base, file->end});
     hf_buf_add_u64(image, file->size);
     hf_buf_add_u64(image, file->directory_at);
+    hf_buf_add_u64(image, file->first_index);
     hf_buf_add_u64(image, file->usage.unlisted_bytes);
     hf_buf_add_u8(image, (uint8_t)file->usage.extents.count);
     for (size_t i = 0; i < file->usage.extents.count; i++) {
@@ -37,6 +38,7 @@ static bool read_file(hf_reader *reader, hf_catalog *catalog) {
     file.end = hf_read_u64(reader);
     file.size = hf_read_u64(reader);
     file.directory_at = hf_read_u64(reader);
+    file.first_index = hf_read_u64(reader);
     file.usage.unlisted_bytes = hf_read_u64(reader);
     for (size_t count = hf_read_u8(reader); count > 0; count--) {
         hf_extent extent = {.log = hf_read_u64(reader)};
@@ -100,6 +102,11 @@ void hf_snapshot_encode(hf_buf *image, const hf_snapshot *snapshot, const hf_cat
     hf_buf_add_u64(image, snapshot->mark.term);
     hf_buf_add_u64(image, snapshot->mark.index);
     hf_buf_add_u64(image, snapshot->next_file_number);
+    hf_buf_add_u64(image, catalog->terms.count);
+    for (size_t i = 0; i < catalog->terms.count; i++) {
+        hf_buf_add_u64(image, catalog->terms.items[i].first_index);
+        hf_buf_add_u64(image, catalog->terms.items[i].term);
+    }
     hf_buf_add_u64(image, catalog->files.count);
     for (size_t i = 0; i < catalog->files.count; i++) add_file(image, &catalog->files.items[i]);
     hf_buf_add_u64(image, hf_map_count(&logs->by_id));
@@ -128,6 +135,11 @@ static bool decode(hf_span payload, hf_snapshot *snapshot, hf_catalog *catalog, 
     snapshot->mark.index = hf_read_u64(&reader);
     snapshot->next_file_number = hf_read_u64(&reader);
     for (uint64_t count = hf_read_u64(&reader); count > 0 && !reader.failed; count--) {
+        hf_term_start start = {.first_index = hf_read_u64(&reader)};
+        start.term = hf_read_u64(&reader);
+        HF_VEC_PUSH(catalog->terms, start);
+    }
+    for (uint64_t count = hf_read_u64(&reader); count > 0 && !reader.failed; count--) {
         if (!read_file(&reader, catalog)) return false;
     }
     for (uint64_t count = hf_read_u64(&reader); count > 0 && !reader.failed; count--) {
@@ -148,12 +160,10 @@ bool hf_snapshot_write(hf_disk *disk, hf_buf *image, hf_error *error) {
     size_t size = hf_block_ceil(filled);
     memset(hf_buf_extend(image, size - filled), 0, size - filled);
 
-    hf_file file = {0};
-    bool ok = disk->open(disk, HF_CHECKPOINT_DRAFT_NAME, HF_OPEN_CREATE, &file, error) &&
-              disk->write(&file, 0, image->data, size, error) &&
-              disk->write(&file, size, image->data, size, error) && disk->sync(&file, error);
-    hf_file_close(&file);
-    return ok && disk->sync_folder(disk, error) &&
+    uint8_t *second = hf_buf_extend(image, size);
+    memcpy(second, image->data, size);
+    return hf_file_write_whole(disk, HF_CHECKPOINT_DRAFT_NAME, hf_buf_span(image), error) &&
+           disk->sync_folder(disk, error) &&
            disk->rename(disk, HF_CHECKPOINT_DRAFT_NAME, HF_CHECKPOINT_NAME, error) &&
            disk->sync_folder(disk, error);
 }

@@ -2,7 +2,8 @@
  * twice over, since the topology exists nowhere else once old segments are gone.
  *
  *   copy:     preamble | crc u32 | size u32 | payload | zeros to a whole block
- *   payload:  mark | next file number | data files | logs | machine records str32 | indexes */
+ *   payload:  mark | next file number | terms | data files | logs | machine records str32 |
+ *             indexes */
 #pragma once
 
 #include "store/catalog.h"
@@ -19,7 +20,8 @@ typedef struct {
 void hf_snapshot_encode(hf_buf *image, const hf_snapshot *snapshot, const hf_catalog *catalog,
                         const hf_logs *logs);
 void hf_snapshot_add_index(hf_buf *image, const hf_index *index);
-/* Blocks. Makes the names of the files it lists durable, then replaces the checkpoint. */
+/* Blocks. Leaves the whole file in `image`. Makes the names of the files it lists durable, then
+ * replaces the checkpoint. */
 bool hf_snapshot_write(hf_disk *disk, hf_buf *image, hf_error *error);
 
 /* Blocks. Fills `catalog` and `logs`; `snapshot` borrows from `image`, which the caller frees.

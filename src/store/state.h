@@ -6,7 +6,7 @@
 #include "store/catalog.h"
 #include "store/journal.h"
 #include "store/memtable.h"
-#include "store/store.h"
+#include "store/replica.h"
 
 /* A file that left the catalog at `version`. It goes once no checkpoint or read can name it. */
 typedef struct {
@@ -20,16 +20,12 @@ typedef struct {
     bool starved; /* The last try met a full disk. */
     bool tried_while_stopping;
     uint64_t retry_at_ms;
+    /* They join the catalog with their first applied entry, since until then they can be cut. */
+    HF_VEC(hf_new_segment) segments;
     hf_sealed_entries entries; /* These three are the worker's while it runs. */
     hf_appender appender;
     hf_error error;
 } hf_commit_state;
-
-/* Keeps the files of a catalog version on disk while a worker reads them. */
-typedef struct {
-    hf_link link;
-    uint64_t version;
-} hf_read_pin;
 
 typedef struct {
     hf_memtable newest;
@@ -53,6 +49,7 @@ typedef struct {
     uint64_t noted_address; /* The files' usage covers the messages below. */
     size_t size;
     uint64_t age_ticks;
+    hf_list exports, exporting; /* Waiting for the next one, and for the running one. */
 } hf_checkpoint_state;
 
 typedef struct {
@@ -79,7 +76,12 @@ struct hf_store {
     hf_store_sizes sizes;
 
     hf_journal journal;
-    hf_journal_mark applied;
+    hf_journal_mark applied, synced;
+    uint64_t accepted_index;  /* Entries up to this one may be written, */
+    uint64_t committed_index; /* and up to this one applied. */
+    bool replicated, peer_disk_short;
+    hf_replication *replication;
+    uint64_t retained_address;
     hf_logs logs;
     hf_table_state tables[HF_TABLE_COUNT]; /* The logs keep the rows of HF_TABLE_OFFSETS. */
     uint64_t time_ms;                      /* The state machine's, by which ids expire. */

@@ -6,7 +6,6 @@
 
 enum {
     TICK_MS = 1000,
-    CHECKPOINT_LAG_MAX = 4,
 };
 
 hf_store *hf_store_create(const hf_store_options *options, hf_machine *machine) {
@@ -38,6 +37,7 @@ void hf_store_destroy(hf_store *store) {
     hf_catalog_view_release(store->view);
     hf_catalog_free(&store->catalog);
     free(store->commit.entries.items);
+    free(store->commit.segments.items);
     free(store->sweep.retired.items);
     free(store->sweep.spares.items);
     free(store);
@@ -62,7 +62,7 @@ static bool wants_last_checkpoint(const hf_store *store) {
 }
 
 static bool hint_lags(const hf_store *store) {
-    return store->sweep.hint_synced_at != store->applied.address;
+    return store->sweep.hint_synced_at != store->synced.address;
 }
 
 uint64_t hf_store_turn(hf_store *store, uint64_t now_ms) {
@@ -165,7 +165,7 @@ uint64_t hf_store_applied_index(const hf_store *store) {
 }
 
 bool hf_store_about_to_write(const hf_store *store) {
-    return !store->commit.running && hf_commit_has_unwritten(store);
+    return !store->commit.running && hf_journal_last_index(&store->journal) > store->synced.index;
 }
 
 static uint64_t unsynced_size(const hf_store *store) {
@@ -173,14 +173,14 @@ static uint64_t unsynced_size(const hf_store *store) {
 }
 
 static hf_room room_by_pace(const hf_store *store) {
-    bool behind = unsynced_size(store) >= store->sizes.unsynced_max ||
-                  (store->checkpoint.running && hf_checkpoint_lag(store) >= CHECKPOINT_LAG_MAX);
+    bool behind =
+        unsynced_size(store) >= store->sizes.unsynced_max || hf_checkpoint_far_behind(store);
     return behind ? HF_ROOM_SOON : HF_ROOM;
 }
 
 hf_room hf_store_room(const hf_store *store, size_t size) {
     /* What is under way may use up half of the reserve; a larger message needs room beyond it. */
-    if (hf_store_disk_short(store) ||
+    if (hf_store_disk_short(store) || store->peer_disk_short ||
         size > store->stats.disk_available - store->sizes.disk_reserve / 2) {
         return HF_NO_ROOM;
     }
@@ -199,7 +199,7 @@ hf_room hf_store_room_to_move(const hf_store *store, size_t size) {
 }
 
 bool hf_store_takes_rows(const hf_store *store) {
-    return hf_checkpoint_row_lag(store) < CHECKPOINT_LAG_MAX;
+    return hf_checkpoint_row_lag(store) < HF_CHECKPOINT_LAG_MAX;
 }
 
 void hf_store_set_time(hf_store *store, uint64_t time_ms) {
@@ -233,4 +233,8 @@ hf_store_stats hf_store_describe(const hf_store *store) {
     stats.message_count = store->logs.live_count;
     stats.file_bytes = hf_catalog_size(&store->catalog);
     return stats;
+}
+
+uint64_t hf_store_damage_count(const hf_store *store) {
+    return store->stats.damage_count;
 }

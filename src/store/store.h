@@ -8,6 +8,12 @@
 
 typedef struct hf_store hf_store;
 
+/* Keeps the files of a catalog version on disk while a worker reads them. */
+typedef struct {
+    hf_link link;
+    uint64_t version;
+} hf_read_pin;
+
 typedef struct hf_machine hf_machine;
 struct hf_machine {
     /* Applies a committed record of its own. It may open, release from and remove logs, but neither
@@ -27,8 +33,11 @@ struct hf_machine {
 /* Touches no disk yet. Borrows `machine`. */
 hf_store *hf_store_create(const hf_store_options *options, hf_machine *machine);
 /* Blocks: loads the checkpoint and replays the journal after it. Cuts a torn tail, but fails with
- * HF_ERR_DAMAGED for damage to what was synced. */
-bool hf_store_recover(hf_store *store, hf_error *error);
+ * HF_ERR_DAMAGED for damage to what was synced. A `replicated` one applies only the entries that it
+ * knows to be committed. */
+bool hf_store_recover(hf_store *store, bool replicated, hf_error *error);
+/* Gives an empty machine the records that it saved, and has it adopt every log. */
+bool hf_store_restore_machine(hf_store *store, hf_span records, hf_error *error);
 /* No job may be unfinished. Accepts NULL. */
 void hf_store_destroy(hf_store *store);
 
@@ -137,3 +146,4 @@ typedef struct {
 } hf_store_stats;
 
 hf_store_stats hf_store_describe(const hf_store *store);
+uint64_t hf_store_damage_count(const hf_store *store);

@@ -130,8 +130,8 @@ void hf_sweep_turn(hf_store *store) {
     self->store = store;
     self->disk = store->disk;
     self->segment_size = store->sizes.segment_size;
-    self->sync_hint = state->hint_synced_at != store->applied.address;
-    state->hint_synced_at = store->applied.address;
+    self->sync_hint = state->hint_synced_at != store->synced.address;
+    state->hint_synced_at = store->synced.address;
     plan(store, self);
     state->running = true;
     state->wanted = false;
