@@ -168,34 +168,20 @@ bool hf_store_about_to_write(const hf_store *store) {
     return !store->commit.running && hf_commit_has_unwritten(store);
 }
 
-static uint64_t unsynced_size(const hf_store *store) {
-    return hf_journal_address(&store->journal) - store->applied.address;
-}
-
-static hf_room room_by_pace(const hf_store *store) {
-    bool behind = unsynced_size(store) >= store->sizes.unsynced_max ||
+hf_room hf_store_room_to_move(const hf_store *store, size_t size) {
+    /* What is under way may use up half of the reserve; a larger message needs room beyond it. */
+    if (store->commit.starved || store->checkpoint.starved ||
+        size + store->sizes.disk_reserve / 2 > store->stats.disk_available) {
+        return HF_NO_ROOM;
+    }
+    uint64_t unsynced = hf_journal_address(&store->journal) - store->applied.address;
+    bool behind = unsynced >= store->sizes.unsynced_max ||
                   (store->checkpoint.running && hf_checkpoint_lag(store) >= CHECKPOINT_LAG_MAX);
     return behind ? HF_ROOM_SOON : HF_ROOM;
 }
 
 hf_room hf_store_room(const hf_store *store, size_t size) {
-    /* What is under way may use up half of the reserve; a larger message needs room beyond it. */
-    if (hf_store_disk_short(store) ||
-        size > store->stats.disk_available - store->sizes.disk_reserve / 2) {
-        return HF_NO_ROOM;
-    }
-    return room_by_pace(store);
-}
-
-hf_room hf_store_room_to_move(const hf_store *store, size_t size) {
-    hf_room room = hf_store_room(store, size);
-    if (room != HF_NO_ROOM) return room;
-    /* Room only comes back after settlements and a checkpoint, so those must still fit. */
-    uint64_t needed = size + 2 * store->sizes.segment_size + hf_checkpoint_room_needed(store);
-    if (store->commit.starved || store->checkpoint.starved || needed > store->stats.disk_available)
-        return HF_NO_ROOM;
-    bool fits = needed + unsynced_size(store) <= store->stats.disk_available;
-    return fits ? room_by_pace(store) : HF_ROOM_SOON;
+    return hf_store_disk_short(store) ? HF_NO_ROOM : hf_store_room_to_move(store, size);
 }
 
 bool hf_store_takes_rows(const hf_store *store) {

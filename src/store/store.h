@@ -78,7 +78,7 @@ typedef enum {
 
 /* Whether to accept `size` more bytes of messages. Other records are always taken. */
 hf_room hf_store_room(const hf_store *store, size_t size);
-/* The same for the copy of a message that is about to go. It may dip into the reserve, since such
+/* The same for the copy of a message that is about to go. It may use half the reserve, since such
  * messages may be what fills the disk, and no consumer can take them where they are. */
 hf_room hf_store_room_to_move(const hf_store *store, size_t size);
 
