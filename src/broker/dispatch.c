@@ -57,10 +57,12 @@ static hf_status prepare(hf_cursor *cursor, uint64_t offset, bool graced, hf_del
     const hf_location *at = NULL;
     hf_status status = hf_cursor_read(cursor, offset, &cursor->ready, &at, &delivery->message);
     if (status != HF_DONE) return status;
-    if (!graced && hf_shedding_has_expired(cursor, offset, at, &delivery->message)) return HF_EMPTY;
+    delivery->redelivered = hf_ranges_has(&cursor->repeats, offset);
+    if ((!graced || delivery->redelivered) &&
+        hf_shedding_has_expired(cursor, offset, at, &delivery->message))
+        return HF_EMPTY;
     delivery->log_id = cursor->log->id;
     delivery->offset = offset;
-    delivery->redelivered = hf_ranges_has(&cursor->repeats, offset);
     delivery->failure_count =
         delivery->redelivered ? hf_failure_count(hf_shelves_value(&cursor->failures, offset)) : 0;
     return HF_DONE;
