@@ -1,5 +1,6 @@
 #include "broker/queue.h"
 
+#include "broker/alarms.h"
 #include "broker/bound.h"
 #include "broker/consumers.h"
 #include "broker/cursor.h"
@@ -9,6 +10,7 @@
 #include "broker/mover.h"
 #include "broker/policy.h"
 #include "broker/shelving.h"
+#include "broker/time.h"
 #include "broker/waiting.h"
 
 /* ---- Coming ---- */
@@ -192,7 +194,7 @@ hf_queue_info hf_queue_describe(const hf_queue *queue) {
 
 void hf_queue_touch(hf_queue *queue) {
     queue->used_ms = queue->broker->now_ms;
-    if (queue->rules.expires_ms != HF_NEVER) hf_queue_activate(queue);
+    hf_alarm_set(queue, hf_time_after(queue->used_ms, queue->rules.expires_ms));
 }
 
 hf_removal hf_queue_purge(hf_queue *queue) {
