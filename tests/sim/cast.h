@@ -11,6 +11,9 @@ typedef struct {
 
 typedef struct sim_cast sim_cast;
 struct sim_cast {
+    bool moves_messages; /* The broker copies them, so a drain needs more room than settlements do.
+                          */
+
     /* A broker has become ready. No client has touched it. */
     void (*arrive)(sim_cast *cast);
     /* Compares the model with the broker. */

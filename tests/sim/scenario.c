@@ -3,6 +3,7 @@
 #include "sim/life/life.h"
 #include "sim/plain/plain.h"
 #include "sim/world.h"
+#include "store/files.h"
 
 enum {
     EPISODES = 24,
@@ -103,9 +104,14 @@ static void let_stranger_in(sim_world *world, uint64_t room) {
 static void drain_on_a_short_disk(sim_world *world) {
     calm_down(world);
     sim_world_idle(world, sim_below(&world->stage.random, SIM_UPKEEP_MS));
-    let_stranger_in(world, world->node.sizes.disk_reserve / 2);
+    uint64_t reserve = world->node.sizes.disk_reserve;
+    /* Beside a real reserve a checkpoint is small. Beside this one it need not be. */
+    const sim_inode *checkpoint = sim_folder_find(&world->node.disk.folder, HF_CHECKPOINT_NAME);
+    uint64_t least = checkpoint != NULL ? 3 * checkpoint->file.cached.size : 0;
+    let_stranger_in(world,
+                    hf_max(world->cast->moves_messages ? reserve * 7 / 8 : reserve / 2, least));
     sim_world_idle(world, SIM_UPKEEP_MS);
-    if (sim_disk_available(&world->node.disk) < world->node.sizes.disk_reserve * 3 / 4) {
+    if (sim_disk_available(&world->node.disk) < reserve * 3 / 4) {
         SIM_REQUIRE(hf_broker_disk_short(world->node.broker) && !sim_admits(&world->stage),
                     "P8: publishers are admitted to a nearly full disk");
         world->stage.report->marks[SIM_MARK_SHORT_BY_STRANGER]++;

@@ -14,6 +14,11 @@ static void draw_features(sim_design *design, sim_random *random) {
         if (!sim_one_in(random, feature == SIM_DEAD_LETTER ? 2 : odds)) continue;
         *(sim_one_in(random, policy_odds) ? &design->switched : &design->declared) |= feature;
     }
+    /* Chance alone would seldom give a line that can be replayed. */
+    if (sim_one_in(random, 5)) {
+        forbid(design, SIM_DEAD_LETTER | SIM_LIMIT | SIM_EXPIRES);
+        design->declared |= SIM_REPLAY & ~design->switched;
+    }
     if (design->declared & SIM_KEYED) design->declared &= ~(unsigned)SIM_PRIORITY;
     if (design->entrance == SIM_GATED) forbid(design, SIM_DEDUPLICATE);
     if (!sim_design_allows(design, SIM_DEAD_LETTER)) design->target = SIM_OPEN;
@@ -34,11 +39,13 @@ static uint64_t draw_duration(sim_random *random) {
 sim_design sim_design_draw(sim_random *random) {
     static const sim_entrance entrances[] = {SIM_DIRECT, SIM_DIRECT,  SIM_DIRECT,  SIM_DIRECT,
                                              SIM_DIRECT, SIM_DELAYED, SIM_DELAYED, SIM_GATED};
+    static const hf_overflow overflows[] = {HF_OVERFLOW_DROP_HEAD, HF_OVERFLOW_DROP_HEAD,
+                                            HF_OVERFLOW_REFUSE, HF_OVERFLOW_REFUSE_AND_DEAD_LETTER};
     sim_design design = {.entrance = entrances[sim_below(random, HF_COUNT(entrances))]};
     design.target = (sim_target)sim_below(random, SIM_CYCLIC + 1);
     draw_features(&design, random);
     design.own_ttls = sim_one_in(random, 3);
-    design.overflow = (hf_overflow)sim_below(random, HF_OVERFLOW_REFUSE_AND_DEAD_LETTER + 1);
+    design.overflow = overflows[sim_below(random, HF_COUNT(overflows))];
     design.ttl_ms = draw_duration(random);
     design.target_ttl_ms = draw_duration(random);
     design.expires_ms = draw_duration(random);

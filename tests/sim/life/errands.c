@@ -87,7 +87,13 @@ void sim_errand_replay(sim_actor *actor) {
         replay->kind == HF_SKIP || sim_design_replays(&line->design) ? find_main(actor) : NULL;
     if (queue == NULL) return;
     hf_removal moved;
+    bool begins = replay->queue_id == 0;
     hf_status status = hf_queue_replay(queue, replay, &actor->waiter, &moved);
+    /* It must cover all that was settled before it was asked for. */
+    if (begins) {
+        sim_history_add_barrier(&actor->stage->history, replay->barrier);
+        sim_history_poll(&actor->stage->history, actor->stage->broker);
+    }
     if (status == HF_UNREADABLE) sim_see_unreadable(actor->stage, line->names[SIM_MAIN]);
     if (status != HF_DONE) return;
     sim_trace(actor->stage->report, "replay of kind %d moves %" PRIu64, replay->kind, moved.count);

@@ -88,6 +88,7 @@ bool sim_letter_may_vanish(const sim_letter *letter) {
     bool held = (letter->must & SIM_DEAD_LETTER) != 0;
     if (letter->place == SIM_MAIN && !held && may_die(letter)) return true;
     if (design->target != SIM_CYCLIC) return false;
+    if (letter->came_unasked) return true;
     /* It may have come round, and died unasked. */
     bool mortal = (letter->may & SIM_TTL) != 0 || letter->ttl_ms != HF_NEVER || letter->crowded ||
                   design->overflow == HF_OVERFLOW_REFUSE_AND_DEAD_LETTER;

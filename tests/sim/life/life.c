@@ -89,7 +89,7 @@ static void take_up_line(sim_actor *actor) {
 static void take_all(sim_actor *actor) {
     sim_stage *stage = actor->stage;
     for (bool more = true; more;) {
-        stage->idle(stage, PATIENCE_MS);
+        stage->idle(stage, hf_broker_disk_short(stage->broker) ? SIM_CLEANUP_MS / 8 : PATIENCE_MS);
         /* A parked queue may have been made meanwhile. */
         for (actor->errand.line = 0; actor->errand.line < SIM_LINES; actor->errand.line++)
             run(actor, take_up_line);
@@ -162,8 +162,8 @@ static void destroy(sim_cast *cast) {
 
 sim_cast *sim_life_create(sim_stage *stage) {
     sim_life *life = hf_alloc(sizeof *life);
-    life->cast = (sim_cast){arrive,     audit,   change_mood, act,         require_served,
-                            disconnect, abandon, drain,       publish_one, destroy};
+    life->cast = (sim_cast){true,       arrive,  audit, change_mood, act,    require_served,
+                            disconnect, abandon, drain, publish_one, destroy};
     life->stage = stage;
     for (size_t i = 0; i < SIM_LINES; i++) sim_line_init(&life->lines[i], stage, i);
     sim_stream_init(&life->stream, stage);

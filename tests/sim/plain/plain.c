@@ -93,8 +93,8 @@ static void destroy(sim_cast *cast) {
 
 sim_cast *sim_plain_create(sim_stage *stage) {
     sim_plain *plain = hf_alloc(sizeof *plain);
-    plain->cast = (sim_cast){arrive,     audit,   change_mood, act,         require_served,
-                             disconnect, abandon, drain,       publish_one, destroy};
+    plain->cast = (sim_cast){false,      arrive,  audit, change_mood, act,    require_served,
+                             disconnect, abandon, drain, publish_one, destroy};
     plain->stage = stage;
     plain->topology.history = &stage->history;
     /* Few queues make for races. Many overflow what the store tracks per file, and its readers. */
