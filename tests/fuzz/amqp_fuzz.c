@@ -23,6 +23,7 @@ typedef struct {
     hf_reader script;
     rig_client *client;
     uint16_t channel;
+    bool recovers; /* It opens a failed channel again by itself. */
     hf_buf table;
 } player;
 
@@ -255,12 +256,11 @@ static void subscribe(player *self) {
         }                                                                                          \
     }
 
-/* Any subset of `fields`, as the script's bits say. */
+/* A few of `fields`, so that most choices go together. */
 static hf_span some_of(player *self, const amqp_field *fields, size_t count) {
     self->table.size = 0;
-    uint32_t bits = hf_read_u32(&self->script);
-    for (size_t i = 0; i < count; i++) {
-        if (bits >> i & 1) amqp_table_add(&self->table, &fields[i]);
+    for (size_t left = choose(self, 5); left > 0; left--) {
+        amqp_table_add(&self->table, &fields[choose(self, count)]);
     }
     return hf_buf_span(&self->table);
 }
@@ -345,14 +345,30 @@ static void subscribe_to_ruled(player *self) {
     rig_settle(&self->rig);
 }
 
-static void refuse_all(player *self) {
+static void answer_deliveries(player *self) {
+    static const amqp_method_id answers[] = {AMQP_BASIC_NACK, AMQP_BASIC_NACK, AMQP_BASIC_ACK};
+    amqp_method_id answer = PICK(self, answers);
+    unsigned tag = (unsigned)choose(self, 3);
     unsigned multiple_and_maybe_requeue = choose(self, 2) == 0 ? 1 : 3;
-    rig_method(self->client, self->channel, AMQP_BASIC_NACK, "81", 0, multiple_and_maybe_requeue);
+    rig_method(self->client, self->channel, answer, "81", tag, multiple_and_maybe_requeue);
+    rig_settle(&self->rig);
+}
+
+static void go_through_a_life(player *self) {
+    declare_with_rules(self);
+    declare_with_rules(self);
+    send_ruled_work(self);
+    subscribe_to_ruled(self);
+    answer_deliveries(self);
+}
+
+static void reopen(rig_client *client, uint16_t channel) {
+    rig_method(client, channel, AMQP_CHANNEL_CLOSE_OK, "");
+    rig_method(client, channel, AMQP_CHANNEL_OPEN, "s", "");
 }
 
 static void reopen_failed_channel(player *self) {
-    rig_method(self->client, self->channel, AMQP_CHANNEL_CLOSE_OK, "");
-    rig_method(self->client, self->channel, AMQP_CHANNEL_OPEN, "s", "");
+    reopen(self->client, self->channel);
 }
 
 static void send_frame(player *self) {
@@ -369,11 +385,16 @@ static void send_bytes(player *self) {
     hf_buf_add(&self->client->sent, some_bytes(self));
 }
 
-static void check_output(rig_client *client) {
+static void check_output(const player *self, rig_client *client) {
     hf_span output = hf_buf_span(&client->received);
     if (hf_span_starts_with(output, "AMQP")) output.size = 0;
     hf_reader frames = hf_reader_of(output);
-    for (amqp_frame frame; rig_next_frame(&frames, &frame);) HF_ASSERT(frame.channel <= 3);
+    for (amqp_frame frame; rig_next_frame(&frames, &frame);) {
+        HF_ASSERT(frame.channel <= 3);
+        bool failed = frame.type == AMQP_FRAME_METHOD &&
+                      hf_load_u32(frame.payload.data) == AMQP_CHANNEL_CLOSE;
+        if (failed && self->recovers && client->connected) reopen(client, frame.channel);
+    }
     client->received.size = 0;
 }
 
@@ -425,22 +446,23 @@ static void pass_time(player *self) {
 
 static void play(player *self) {
     static void (*const actions[])(player *) = {
-        send_method,        send_method,     send_method,     send_method,
-        send_method,        send_message,    send_message,    send_work,
-        subscribe,          send_frame,      send_bytes,      reopen_failed_channel,
-        switch_speaker,     reconnect,       settle,          settle,
-        step_broker,        toggle_reading,  pass_time,       toggle_full_disk,
-        declare_with_rules, send_ruled_work, send_ruled_work, subscribe_to_ruled,
-        refuse_all,
+        send_method,        send_method,       send_method,     send_method,
+        send_method,        send_message,      send_message,    send_work,
+        subscribe,          send_frame,        send_bytes,      reopen_failed_channel,
+        switch_speaker,     reconnect,         settle,          settle,
+        step_broker,        toggle_reading,    pass_time,       toggle_full_disk,
+        declare_with_rules, send_ruled_work,   send_ruled_work, subscribe_to_ruled,
+        answer_deliveries,  go_through_a_life,
     };
     if (!self->client->connected) reconnect(self);
     PICK(self, actions)(self);
     rig_offer(&self->rig, self->client);
-    for (size_t i = 0; i < CLIENTS; i++) check_output(&self->rig.clients[i]);
+    for (size_t i = 0; i < CLIENTS; i++) check_output(self, &self->rig.clients[i]);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    player self = {.script = hf_reader_of((hf_span){data, size}), .channel = 1};
+    player self = {
+        .script = hf_reader_of((hf_span){data, size}), .channel = 1, .recovers = size % 3 != 0};
     rig_start(&self.rig);
     self.client = &self.rig.clients[0];
     for (size_t step = 0; step < STEPS_MAX && self.script.left > 0; step++) play(&self);

@@ -1,5 +1,6 @@
 /* The life cycle where a real client cannot steer it: clocks, frame sizes, and cold lookups. */
 #include "amqp/properties.h"
+#include "broker/policies.h"
 #include "unit/amqp_steps.h"
 
 #define BYTES(literal) ((hf_span){(const uint8_t *)(literal), sizeof(literal) - 1})
@@ -85,6 +86,25 @@ static void the_default_timeout_spares_celery(void **state) {
     assert_true(!timed_out(pika) && timed_out(strict));
     pass_ticks(*state, 1);
     assert_true(timed_out(pika) && !timed_out(celery));
+}
+
+static void a_policy_frees_what_is_already_held(void **state) {
+    rig *self = *state;
+    const rig_client *stuck = hold_one(self, "py-amqp", "q", (hf_span){0});
+    pass_ticks(self, 8);
+    hf_buf definition = {0};
+    amqp_table_to_attributes(BYTES("\20consumer-timeoutu\x03\xe8"), &definition);
+    hf_policy policy = {BYTES("p"), BYTES("q"), HF_ON_QUEUE, 0, hf_buf_span(&definition)};
+    hf_session *session = hf_session_open(self->node.broker, BYTES("/"));
+    hf_ticket ticket;
+    hf_error error;
+    assert_true(hf_policy_put(session, &policy, &ticket, &error));
+    hf_session_close(session);
+    hf_buf_free(&definition);
+    rig_settle(self);
+    assert_false(timed_out(stuck));
+    pass_ticks(self, 1);
+    assert_true(timed_out(stuck));
 }
 
 /* One letter for each publish that has been answered: a for an ack, n for a nack. */
@@ -205,6 +225,7 @@ int main(void) {
         RIG_TEST(each_delivery_has_its_own_time),
         RIG_TEST(a_get_and_a_cancelled_consumer_time_out_too),
         RIG_TEST(the_default_timeout_spares_celery),
+        RIG_TEST(a_policy_frees_what_is_already_held),
         RIG_TEST(nacks_keep_their_place_among_acks),
         RIG_TEST(history_never_outgrows_the_frame),
         RIG_TEST(a_publish_that_waits_happens_once),

@@ -69,11 +69,11 @@ static inline void rig_accept(rig *self, rig_client *client) {
 }
 
 static inline void rig_disconnect(rig *self, rig_client *client) {
+    hf_buf_free(&client->sent);
     if (!client->connected) return;
     client->connected = false;
     self->protocol->closed(&client->stream);
     hf_buf_free(&client->stream.out);
-    hf_buf_free(&client->sent);
 }
 
 /* Lets the server take what it will of the client's bytes. The broker gets no turn. */
