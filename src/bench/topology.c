@@ -87,8 +87,11 @@ static uint64_t queue_count(const bench_options *options) {
 }
 
 static void add_any_name(hf_buf *out, const bench_options *options, uint64_t index) {
-    (index < options->queues ? bench_add_queue_name
-                             : bench_add_entrance_name)(out, options, index % options->queues);
+    if (index < options->queues) {
+        bench_add_queue_name(out, options, index);
+    } else {
+        bench_add_entrance_name(out, options, index - options->queues);
+    }
 }
 
 static void add_entrance_arguments(hf_buf *fields, const bench_options *options, uint64_t queue) {

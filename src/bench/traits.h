@@ -15,7 +15,7 @@ static inline uint64_t bench_grade_count(const bench_options *options) {
 }
 static inline uint64_t bench_grade(const bench_options *options, const bench_stamp *stamp) {
     uint64_t count = bench_grade_count(options);
-    return count == 1 ? 0 : hf_mix(bench_identity(stamp)) % count;
+    return count <= 1 ? 0 : hf_mix(bench_identity(stamp)) % count;
 }
 
 static inline uint64_t bench_delay_ms(const bench_options *options, const bench_stamp *stamp) {
