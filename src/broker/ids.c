@@ -14,6 +14,8 @@ enum {
     VERDICT_KEPT_MS = 2000,
     LOOKUP_MS_MAX = 10,
     REBUILD_RETRY_MS = 10000,
+    /* An id has several live rows after a failed lookup, or a restart that set our time back. */
+    ROWS_PER_ID_MAX = 1024,
 };
 
 typedef struct {
@@ -50,7 +52,8 @@ static void free_verdict(hf_ids *ids, verdict *known) {
 static void reach_verdict(hf_lookup *lookup) {
     verdict *known = HF_CONTAINER(lookup, verdict, lookup);
     if (lookup->rows.count > 0)
-        known->expiry_ms = hf_max(known->expiry_ms, lookup->rows.items[0].third);
+        known->expiry_ms =
+            hf_max(known->expiry_ms, lookup->rows.items[lookup->rows.count - 1].third);
     hf_lookup_free(lookup);
     /* A transaction needs all its answers at once, so this one waits for those still to come. */
     hf_broker *broker = known->broker;
@@ -64,7 +67,7 @@ static hf_lookup lookup_of(const hf_broker *broker, hf_id id) {
         .table = HF_TABLE_IDS,
         .from = {id.high, id.low, broker->now_ms + 1},
         .to = {id.high, id.low, UINT64_MAX},
-        .count_max = 1,
+        .count_max = ROWS_PER_ID_MAX,
         .done = reach_verdict,
     };
 }
