@@ -72,9 +72,7 @@ void sim_census_audit(sim_line *line) {
 /* ---- At rest ---- */
 
 static void see_forced_out(sim_letter *letter, sim_mark mark) {
-    if (letter->place != SIM_MAIN || letter->out || sim_letter_presence(letter) == SIM_NO ||
-        sim_letter_has_left(letter))
-        return;
+    if (letter->place != SIM_MAIN || letter->out || sim_letter_presence(letter) == SIM_NO) return;
     letter->stage->report->marks[mark]++;
     sim_letter_see_left(letter);
 }
