@@ -32,6 +32,10 @@ struct hf_key_lines {
     hf_ranges holders, cleared;
     hf_number_map labels; /* Of the holders, by offset. */
     hf_number_map keys;   /* The labels that are taken. */
+    /* Those that had several messages out before there were lines. Only one of them is the holder,
+     * so when that one comes back or goes, the lines are stale. */
+    hf_number_map shared;
+    bool stale;
     HF_VEC(line) lines;
     HF_VEC(uint64_t) unused_lines;
     size_t run_count; /* In all lines. */
@@ -62,6 +66,7 @@ void hf_lines_reset(hf_cursor *cursor) {
     hf_ranges_clear(&lines->cleared);
     hf_number_map_clear(&lines->labels);
     hf_number_map_clear(&lines->keys);
+    hf_number_map_clear(&lines->shared);
     hf_lookup_free(&lines->lookup);
     free(lines->lines.items);
     free(lines->unused_lines.items);
@@ -147,7 +152,9 @@ static void pass_on(hf_key_lines *lines, uint64_t label) {
 }
 
 static bool leads_its_line(const hf_key_lines *lines, uint64_t offset) {
-    uint64_t slot = hf_number_map_get(&lines->keys, hf_number_map_get(&lines->labels, offset));
+    uint64_t label = hf_number_map_get(&lines->labels, offset);
+    if (hf_number_map_get(&lines->shared, label) != 0) return false;
+    uint64_t slot = hf_number_map_get(&lines->keys, label);
     if (slot < FIRST_LINE) return true;
     const line *behind = &lines->lines.items[slot - FIRST_LINE];
     hf_range next =
@@ -180,6 +187,7 @@ void hf_lines_release(hf_key_lines *lines, const hf_ranges *offsets) {
             hf_ranges_remove(&lines->holders, held);
             for (uint64_t offset = held.first; offset < held.end; offset++) {
                 uint64_t label = hf_number_map_take(&lines->labels, offset);
+                lines->stale |= hf_number_map_get(&lines->shared, label) != 0;
                 if ((label & HASH_MASK) != 0) pass_on(lines, label);
             }
         }
@@ -257,7 +265,9 @@ static hf_status place(hf_key_lines *lines, uint64_t offset, const hf_ranges *se
     if (slot == 0) {
         if ((label & HASH_MASK) != 0) hf_number_map_set(&lines->keys, label, NO_LINE);
         hold(lines, offset, label, set == &cursor->ready);
-    } else if (set != &cursor->out) {
+    } else if (set == &cursor->out) {
+        hf_number_map_set(&lines->shared, label, 1);
+    } else {
         line_up(lines, open_line(lines, label, slot), offset, label);
     }
     return HF_DONE;
@@ -301,6 +311,7 @@ static hf_status scan_pending(hf_key_lines *lines) {
 }
 
 hf_status hf_lines_next(hf_cursor *cursor, hf_range *run) {
+    if (cursor->lines != NULL && cursor->lines->stale) hf_lines_reset(cursor);
     if (cursor->lines == NULL) {
         cursor->lines = hf_alloc(sizeof *cursor->lines);
         cursor->lines->cursor = cursor;
