@@ -68,6 +68,7 @@ static void track_tail(sim_faults *faults, const sim_call *call, sim_verdict ver
     if (!is_segment(call->name)) return;
     if (call->kind == SIM_CALL_WRITE) {
         HF_VEC_PUSH(faults->tail, (sim_extent){call->inode->id, call->position, call->size});
+        faults->written_ms = faults->node->now_ms;
     } else if (call->kind == SIM_CALL_SYNC && verdict == SIM_PROCEED &&
                faults->node->workers.lane == HF_LANE_JOURNAL &&
                faults->tail.count > faults->tail_synced_count) {

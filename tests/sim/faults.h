@@ -54,7 +54,8 @@ typedef struct {
     /* The last synced journal write and all after it. Damage there can look like a torn write. */
     HF_VEC(sim_extent) tail;
     size_t tail_synced_count;
-    sim_extent newest; /* The last journal write before the tail. */
+    uint64_t written_ms; /* When the tail last grew. */
+    sim_extent newest;   /* The last journal write before the tail. */
 } sim_faults;
 
 /* Fill the fields down to `context` first. */

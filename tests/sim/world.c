@@ -141,7 +141,11 @@ void sim_world_jump(sim_world *world) {
 }
 
 void sim_world_vouch(sim_world *world) {
-    sim_faults_vouch_for_tail(&world->faults);
+    /* A timer may have made it write at the very end of a rest. */
+    if (world->stage.stopping ||
+        world->node.now_ms >= world->faults.written_ms + SIM_UPKEEP_MS / 2) {
+        sim_faults_vouch_for_tail(&world->faults);
+    }
     world->recorded_back_ms += world->back_ms;
     world->ahead_ms = world->back_ms = 0;
     world->vouched_ms = now(&world->stage).fast_ms;
@@ -154,7 +158,6 @@ void sim_world_step(sim_world *world) {
     world->stepping = true;
     uint64_t choice = sim_below(&world->stage.random, 100);
     if (choice < 40) {
-        hf_broker_read_clock(node->broker);
         if (world->stage.auditor != NULL) world->cast->act(world->cast);
         world->turn_owed = true;
     } else if (choice < 75) {
@@ -164,6 +167,7 @@ void sim_world_step(sim_world *world) {
         }
     } else if (choice < 80) {
         node->now_ms += sim_magnitude(&world->stage.random, 9);
+        hf_broker_read_clock(node->broker);
     } else if (world->turn_owed || node->due_ms <= node->now_ms) {
         sim_trace(world->stage.report, "turn at %" PRIu64 " ms", node->now_ms);
         world->turn_owed = false;
