@@ -47,15 +47,18 @@ static bool may_be_kept(const sim_letter *letter, hf_replay_kind kind) {
 }
 
 void sim_line_tidy(sim_line *line, bool nothing_kept) {
-    HF_LIST_EACH (link, &line->letters) {
+    hf_list staying = {0};
+    for (hf_link *link; (link = hf_list_pop(&line->letters)) != NULL;) {
         sim_letter *letter = sim_letter_of(link);
         if (sim_letter_durable(letter) != SIM_NO ||
-            (!nothing_kept && may_be_kept(letter, HF_REWIND)))
-            continue;
-        hf_list_remove(link);
-        free(letter);
-        line->letter_count--;
+            (!nothing_kept && may_be_kept(letter, HF_REWIND))) {
+            hf_list_push(&staying, link);
+        } else {
+            free(letter);
+            line->letter_count--;
+        }
     }
+    hf_list_move(&staying, &line->letters);
 }
 
 /* ---- Limits ---- */

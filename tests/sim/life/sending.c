@@ -57,7 +57,9 @@ static hf_publication compose(sim_actor *actor, const sim_line *line, sim_random
                              {0},
                              {0}};
     char id[32];
-    snprintf(id, sizeof id, "%" PRIu64, has_id ? batch->id : SIM_ID_COUNT + envelope.number);
+    /* A delayed message is listed by its id. Any other must keep its own when it is tried again. */
+    uint64_t unique = SIM_ID_COUNT + (letter.delay_ms > 0 ? envelope.number : sim_next(dice) / 2);
+    snprintf(id, sizeof id, "%" PRIu64, has_id ? batch->id : unique);
     if (has_id || letter.delay_ms > 0 || sim_one_in(dice, 2)) envelope.id = hf_span_of(id);
     life->headers.size = 0;
     if (letter.key != 0) sim_add_number(&life->headers, "", SIM_KEY_HEADER, letter.key);
