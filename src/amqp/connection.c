@@ -174,6 +174,7 @@ static void keep_heartbeat(amqp_connection *connection) {
     uint64_t now_ms = connection->server->now_ms;
     uint64_t interval_ms = connection->heartbeat_ms;
     if (interval_ms == 0) return;
+    connection->heard_ms += connection->server->stalled_ms;
     if (!connection->paused && now_ms - connection->heard_ms > 2 * interval_ms + HF_TICK_MS) {
         time_out(connection, "missed heartbeats");
     } else if (now_ms - connection->spoke_ms >= interval_ms / 2 &&

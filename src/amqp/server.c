@@ -3,6 +3,11 @@
 #include "amqp/connection.h"
 #include "amqp/staging.h"
 
+/* Beyond this the process itself stood still, as in a paused virtual machine. */
+enum {
+    TICK_GAP_MAX_MS = 2 * HF_TICK_MS
+};
+
 static amqp_server *server_of(hf_protocol *protocol) {
     return HF_CONTAINER(protocol, amqp_server, protocol);
 }
@@ -41,6 +46,8 @@ static void closed(hf_stream *stream) {
 
 static void tick(hf_protocol *protocol, uint64_t now_ms) {
     amqp_server *server = server_of(protocol);
+    uint64_t gap_ms = now_ms - server->now_ms;
+    server->stalled_ms = gap_ms - hf_min(gap_ms, TICK_GAP_MAX_MS);
     server->now_ms = now_ms;
     each_connection(server, amqp_connection_tick);
     amqp_staging_tick(server);

@@ -30,7 +30,8 @@ typedef struct {
     hf_broker *broker;
     amqp_options options;
     amqp_codec codec;
-    uint64_t now_ms; /* As of the last tick. */
+    uint64_t now_ms;     /* As of the last tick. */
+    uint64_t stalled_ms; /* Just before that tick, nothing was read for this long. */
     hf_list connections;
     hf_map requesters; /* Direct reply-to consumers, by address. */
     amqp_staging staging;

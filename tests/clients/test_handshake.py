@@ -1,6 +1,7 @@
 """From the protocol header to connection.open, and the other methods of the connection class."""
 
 import re
+import signal
 import time
 
 import pika
@@ -179,3 +180,16 @@ def test_silent_peer_is_dropped_unless_heartbeats_are_off(broker):
     assert last_bytes.replace(frame(HEARTBEAT, b"", channel=0), b"") == b""
     without.send(Channel.Open(), channel=2)
     assert without.read_frame()[:2] == (1, 2)  # The answer, and no heartbeat before it.
+
+
+def test_time_in_which_the_broker_stood_still_is_not_silence(own_broker):
+    client = own_broker.wire(heartbeat=1)
+    own_broker.process.send_signal(signal.SIGSTOP)
+    try:
+        for _ in range(7):
+            time.sleep(0.5)
+            client.send(frame(HEARTBEAT, b"", channel=0))
+    finally:
+        own_broker.process.send_signal(signal.SIGCONT)
+    assert client.read_frame() == (HEARTBEAT, 0, b"")
+    client.round_trip()
