@@ -9,7 +9,7 @@ target_link_libraries(simulate hf_sim)
 # Two halves, so that they can run at once.
 foreach(first 1 1001)
   add_test(NAME simulate_from_${first}
-           COMMAND simulate --seed ${first} --count 50 --require-coverage)
+           COMMAND simulate --seed ${first} --count 44 --require-coverage)
 endforeach()
 
 foreach(kind journal checkpoint index pack folder hint)

@@ -143,8 +143,7 @@ static void damage_the_last_write(sim_world *world) {
     calm_down(world);
     sim_world_crash(world);
     sim_world_start(world);
-    /* The first message opens a segment, which brings on a checkpoint. The second comes after it.
-     */
+    /* The first message opens a segment, which brings on a checkpoint. The second follows it. */
     for (int i = 0; i < 2; i++) {
         sim_world_idle(world, SIM_UPKEEP_MS);
         if (!sim_admits(&world->stage) || !world->cast->publish_one(world->cast)) return;
@@ -204,7 +203,11 @@ void sim_scenario_run(uint64_t seed, sim_skip skip, sim_report *report) {
     sim_world_init(&world, seed, skip, report);
     world.cast = seed % 2 == 1 ? sim_plain_create(&world.stage) : sim_life_create(&world.stage);
     start_roughly(&world);
-    for (int episode = 0; episode < EPISODES; episode++) run_episode(&world);
+    for (int episode = 0; episode < EPISODES; episode++) {
+        run_episode(&world);
+        /* Nothing else depends on the hint, so chance would take many seeds to show this one. */
+        if (skip == SIM_SKIP_HINT) damage_the_last_write(&world);
+    }
 
     leave_stragglers(&world);
     calm_down(&world);
