@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "broker/attributes.h"
+#include "broker/rules.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define REPLACEMENT_CHARACTER "\xEF\xBF\xBD"
@@ -133,16 +133,9 @@ static json_t *from_attribute(const hf_attribute *attribute) {
         return json_integer((json_int_t)hf_read_u64(&value));
     case HF_KIND_TIME:
         return admin_json_count(hf_read_u64(&value));
-    case HF_KIND_REAL: {
-        uint64_t bits = hf_read_u64(&value);
-        double real;
-        memcpy(&real, &bits, sizeof real);
-        return real_or_null(real);
-    }
-    case HF_KIND_DECIMAL: {
-        uint8_t scale = hf_read_u8(&value);
-        return real_or_null((int32_t)hf_read_u32(&value) / pow(10, scale));
-    }
+    case HF_KIND_REAL:
+    case HF_KIND_DECIMAL:
+        return real_or_null(hf_number_of(attribute));
     case HF_KIND_TEXT:
     case HF_KIND_BYTES:
         return admin_json_text(attribute->value);
