@@ -1,4 +1,4 @@
-"""Disks and networks of a test's own. Making them needs root."""
+"""Disks, networks and failing system calls of a test's own. They need root."""
 
 import contextlib
 import ctypes
@@ -7,6 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
+from harness import eventually
 
 # From the range kept for documentation. It exists only inside `private_network`.
 OUTSIDE_ADDRESS = "192.0.2.1"
@@ -50,3 +52,23 @@ def private_network():
             yield
         finally:
             assert libc.setns(home.fileno(), CLONE_NEWNET) == 0
+
+
+@contextlib.contextmanager
+def tampering(process, injection, log):
+    """Has strace change the outcome of a running process's system calls."""
+    call = injection.split(":")[0]
+    command = ["strace", "-fq", "-o", log, "-e", f"trace={call}", "-e", f"inject={injection}"]
+    with subprocess.Popen([*command, "-p", str(process.pid)]) as tracer:
+
+        def attached():
+            if tracer.poll() is not None:
+                pytest.skip("cannot trace a process here")
+            threads = Path(f"/proc/{process.pid}/task").glob("*/status")
+            return all(f"TracerPid:\t{tracer.pid}\n" in path.read_text() for path in threads)
+
+        try:
+            eventually(attached, "strace to attach")
+            yield
+        finally:
+            tracer.terminate()

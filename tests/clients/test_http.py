@@ -23,7 +23,7 @@ from api import (
     skip,
 )
 from harness import eventually
-from machine import needs_root
+from machine import needs_root, tampering
 from steps import (
     HOUR_MS,
     KIB,
@@ -41,7 +41,6 @@ from steps import (
     rules,
     unique,
 )
-from test_operations import tampering
 
 pytestmark = pytest.mark.holdfast_only("holdfast's own HTTP port")
 

@@ -7,7 +7,6 @@ import json
 import signal
 import socket
 import stat
-import subprocess
 from pathlib import Path
 
 import pika
@@ -15,7 +14,7 @@ import pytest
 
 from harness import BINARY, HOST, PATIENCE_S, eventually
 from load import Publisher, consume_in_order, ready_count
-from machine import OUTSIDE_ADDRESS, mounted, needs_root, private_network
+from machine import OUTSIDE_ADDRESS, mounted, needs_root, private_network, tampering
 from steps import MIB
 
 pytestmark = pytest.mark.holdfast_only
@@ -260,26 +259,6 @@ def test_a_disk_that_another_file_fills_is_survived(small_disk, cramped_broker):
         (small_disk / "other").unlink()
         eventually(lambda: publisher.confirmed > stored + 500, "publishing to resume")
     consume_in_order(broker.restart(), "orders", 200, publisher.confirmed - 200)
-
-
-@contextlib.contextmanager
-def tampering(process, injection, log):
-    """Has strace change the outcome of a running process's system calls."""
-    call = injection.split(":")[0]
-    command = ["strace", "-fq", "-o", log, "-e", f"trace={call}", "-e", f"inject={injection}"]
-    with subprocess.Popen([*command, "-p", str(process.pid)]) as tracer:
-
-        def attached():
-            if tracer.poll() is not None:
-                pytest.skip("cannot trace a process here")
-            threads = Path(f"/proc/{process.pid}/task").glob("*/status")
-            return all(f"TracerPid:\t{tracer.pid}\n" in path.read_text() for path in threads)
-
-        try:
-            eventually(attached, "strace to attach")
-            yield
-        finally:
-            tracer.terminate()
 
 
 @needs_root
