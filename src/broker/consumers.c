@@ -48,7 +48,7 @@ static hf_time_search stream_start(const hf_consumer *consumer, const hf_queue *
     case HF_FROM_LAST:
         return (hf_time_search){.low = queue->last_commit_first};
     case HF_FROM_OFFSET:
-        return (hf_time_search){.low = hf_min(consumer->start, end)};
+        return (hf_time_search){.low = consumer->start};
     case HF_FROM_TIME:
         return (hf_time_search){hf_time_from_epoch(broker, consumer->start), 0, end};
     case HF_FROM_AGE:

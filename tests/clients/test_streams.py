@@ -57,7 +57,6 @@ def first_offset(broker, stream):
         (0, 0),
         (3, 3),
         (5, 5),
-        pytest.param(99, 5, marks=pytest.mark.holdfast_only("RabbitMQ waits for that offset")),
         ("1h", 0),
     ],
 )
@@ -77,6 +76,14 @@ def test_start_in_an_empty_stream(broker, channel, declare, start):
     inbox = reader(broker, stream, start)
     publish(channel, stream, b"m")
     assert offsets(inbox.take(1)) == [0]
+
+
+def test_start_beyond_the_end_waits_for_that_offset(broker, channel, declare):
+    stream = declare()
+    publish(channel, stream, *numbered(2))
+    inbox = reader(broker, stream, 5)
+    publish(channel, stream, *numbered(5))
+    assert offsets(inbox.take(2)) == [5, 6]
 
 
 def test_start_at_a_time(broker, channel, declare):
