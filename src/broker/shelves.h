@@ -26,11 +26,22 @@ typedef struct {
     hf_ranges offsets;
 } hf_shelf;
 
-typedef HF_VEC(hf_shelf) hf_shelves;
+typedef struct hf_shelf_index hf_shelf_index;
+
+typedef struct {
+    HF_VEC(hf_shelf) slots; /* Some may be empty. */
+    hf_shelf_index *index;  /* Made when they are many. */
+} hf_shelves;
+
+/* The first shelf from this slot on, or NULL. */
+static inline hf_shelf *hf_shelves_next(const hf_shelves *shelves, size_t slot) {
+    while (slot < shelves->slots.count && shelves->slots.items[slot].offsets.size == 0) slot++;
+    return slot < shelves->slots.count ? &shelves->slots.items[slot] : NULL;
+}
 
 #define HF_SHELVES_EACH(shelf, shelves)                                                            \
-    for (hf_shelf *shelf = (shelves)->items;                                                       \
-         (shelves)->count > 0 && (shelf) < (shelves)->items + (shelves)->count; (shelf)++)
+    for (hf_shelf *shelf = hf_shelves_next(shelves, 0); (shelf) != NULL;                           \
+         (shelf) = hf_shelves_next(shelves, (size_t)((shelf) - (shelves)->slots.items) + 1))
 
 /* A revived message counts its failures anew, and its old timers are still there. The number of the
  * log's last replay tells them apart. */
