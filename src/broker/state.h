@@ -116,10 +116,11 @@ typedef struct {
     HF_VEC(uint64_t) due; /* A holder's due offsets, in the order of their times, */
     size_t due_taken;     /* from this one on. */
     uint64_t retry_at_ms, topology_seen;
-    uint64_t refused_by;       /* The id of a full queue that holds some up, or 0. */
-    bool cramped;              /* At the last try, the disk had no room. */
-    bool worth_retrying;       /* An obstacle may go with no change of topology. */
-    bool retrying, progressed; /* Stuck ones are being tried, and some have moved. */
+    uint64_t refill_at_ms, refill_pause_ms; /* For trying only the oldest stuck ones. */
+    uint64_t refused_by;                    /* The id of a full queue that holds some up, or 0. */
+    bool cramped;                           /* At the last try, the disk had no room. */
+    bool worth_retrying;                    /* An obstacle may go with no change of topology. */
+    bool retrying, progressed;              /* Stuck ones are being tried, and some have moved. */
     bool warned;
 } hf_mover;
 
@@ -242,7 +243,10 @@ typedef struct {
     hf_key horizon; /* All rows up to this one are in the heap, or have fired. */
     hf_key cut;     /* While a lookup runs: the heap has all newer rows up to this one. */
     hf_lookup lookup;
-    uint64_t retry_at_ms;
+    bool has_missed; /* Some rows could not be read, */
+    hf_key missed;   /* all of them after this one. */
+    hf_lookup probe; /* Tries those again. */
+    uint64_t probe_at_ms;
 } hf_timers;
 
 /* See ids.h. */

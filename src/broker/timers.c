@@ -87,19 +87,51 @@ void hf_timers_restore(hf_cursor *cursor, uint64_t offset, const hf_stored *stor
     }
 }
 
+static hf_lookup rows_after(const hf_broker *broker, hf_key last, void (*done)(hf_lookup *)) {
+    return (hf_lookup){
+        .table = HF_TABLE_TIMERS,
+        .from = {last.first, last.second, last.third + 1},
+        .to = HF_KEY_MAX,
+        .count_max = batch_size(broker),
+        .done = done,
+    };
+}
+
 static void take_rows(hf_lookup *lookup) {
     hf_broker *broker = HF_CONTAINER(lookup, hf_broker, timers.lookup);
     hf_timers *timers = &broker->timers;
     hf_keys *rows = &lookup->rows;
     if (lookup->failed) {
-        timers->retry_at_ms = broker->now_ms + RETRY_READ_MS;
-    } else {
-        for (size_t i = 0; i < rows->count; i++) HF_VEC_PUSH(timers->heap, rows->items[i]);
-        bool more = rows->count == lookup->count_max;
-        timers->horizon = earlier(timers->cut, more ? rows->items[rows->count - 1] : HF_KEY_MAX);
+        /* The horizon is still at or before the place where the lookup began. */
+        timers->missed = earlier(timers->horizon, timers->has_missed ? timers->missed : HF_KEY_MAX);
+        if (!timers->has_missed) timers->probe_at_ms = broker->now_ms + RETRY_READ_MS;
+        timers->has_missed = true;
     }
+    for (size_t i = 0; i < rows->count; i++) HF_VEC_PUSH(timers->heap, rows->items[i]);
+    bool more = rows->count == lookup->count_max;
+    timers->horizon = earlier(timers->cut, more ? rows->items[rows->count - 1] : HF_KEY_MAX);
     cut_heap(timers, timers->horizon, SIZE_MAX);
     hf_lookup_free(lookup);
+}
+
+/* Once the missed rows can be read, all from there on fire again, as after a restart. */
+static void end_probe(hf_lookup *probe) {
+    hf_broker *broker = HF_CONTAINER(probe, hf_broker, timers.probe);
+    hf_timers *timers = &broker->timers;
+    timers->has_missed = probe->failed;
+    timers->probe_at_ms = broker->now_ms + RETRY_READ_MS;
+    if (!probe->failed) cut_heap(timers, timers->missed, SIZE_MAX);
+    hf_lookup_free(probe);
+}
+
+static uint64_t probe_due(const hf_timers *timers) {
+    return timers->has_missed && timers->probe.job == NULL ? timers->probe_at_ms : HF_NEVER;
+}
+
+static void start_probe(hf_broker *broker) {
+    hf_timers *timers = &broker->timers;
+    timers->probe = rows_after(broker, timers->missed, end_probe);
+    if (hf_store_look_up(broker->store, &timers->probe)) end_probe(&timers->probe);
 }
 
 static bool runs_low(const hf_broker *broker) {
@@ -111,13 +143,8 @@ static bool runs_low(const hf_broker *broker) {
 static void read_on(hf_broker *broker) {
     hf_timers *timers = &broker->timers;
     timers->cut = HF_KEY_MAX;
-    timers->lookup = (hf_lookup){
-        .table = HF_TABLE_TIMERS,
-        .from = {timers->horizon.first, timers->horizon.second, timers->horizon.third + 1},
-        .to = HF_KEY_MAX,
-        .count_max = batch_size(broker),
-        .done = take_rows,
-    };
+    timers->lookup = rows_after(broker, timers->horizon, take_rows);
+    timers->lookup.past_damage = true;
     if (hf_store_look_up(broker->store, &timers->lookup)) take_rows(&timers->lookup);
 }
 
@@ -156,7 +183,8 @@ static uint64_t next_due(const hf_broker *broker) {
 
 void hf_timers_turn(hf_broker *broker) {
     hf_timers *timers = &broker->timers;
-    if (runs_low(broker) && broker->now_ms >= timers->retry_at_ms) read_on(broker);
+    if (broker->now_ms >= probe_due(timers)) start_probe(broker);
+    if (runs_low(broker)) read_on(broker);
     for (size_t left = HF_TURN_BUDGET; left > 0 && next_due(broker) <= broker->now_ms; left--) {
         hf_key key = timers->heap.items[0];
         hf_heap_pop(&timers->heap);
@@ -166,10 +194,11 @@ void hf_timers_turn(hf_broker *broker) {
 }
 
 uint64_t hf_timers_next(const hf_broker *broker) {
-    return hf_min(next_due(broker), runs_low(broker) ? broker->timers.retry_at_ms : HF_NEVER);
+    return runs_low(broker) ? 0 : hf_min(next_due(broker), probe_due(&broker->timers));
 }
 
 void hf_timers_free(hf_timers *timers) {
     hf_lookup_free(&timers->lookup);
+    hf_lookup_free(&timers->probe);
     free(timers->heap.items);
 }

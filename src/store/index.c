@@ -221,6 +221,15 @@ bool hf_index_next(hf_index_cursor *cursor, hf_error *error) {
     return true;
 }
 
+void hf_index_pass_damage(hf_index_cursor *cursor) {
+    hf_error error;
+    for (uint64_t failed = cursor->block_number; !load_next_leaf(cursor, &error);
+         failed = cursor->block_number) {
+        cursor->ended = cursor->block_number == failed;
+        if (cursor->ended) return;
+    }
+}
+
 static void find_least(hf_index_union *all) {
     all->least = NULL;
     all->runner_up = HF_KEY_MAX;

@@ -46,6 +46,8 @@ typedef struct {
 /* Goes to the first row at or after `key`. */
 bool hf_index_seek(hf_index_cursor *cursor, hf_key key, hf_error *error);
 bool hf_index_next(hf_index_cursor *cursor, hf_error *error);
+/* After either has failed: goes on to the next sound leaf, or ends if the file cannot be read. */
+void hf_index_pass_damage(hf_index_cursor *cursor);
 /* Reads one block and checks it, for a caller that goes through them all and seeks nothing. */
 bool hf_index_load_block(hf_index_cursor *cursor, uint64_t number, hf_error *error);
 /* After that has failed: whether the file is missing, or ends before the block. */

@@ -42,6 +42,20 @@ void hf_store_look_up_recent(hf_store *store, hf_lookup *lookup) {
     lookup->rows = (hf_keys){0};
 }
 
+static void read_past_damage(hf_disk *disk, const hf_index *index, hf_lookup *wanted) {
+    hf_index_cursor cursor = {.disk = disk, .index = *index};
+    hf_error error;
+    bool ok = hf_index_seek(&cursor, wanted->from, &error);
+    for (size_t count = 0; count < wanted->count_max; ok = hf_index_next(&cursor, &error)) {
+        if (!ok) hf_index_pass_damage(&cursor);
+        if (cursor.ended || hf_key_compare(cursor.key, wanted->to) > 0) break;
+        if (hf_key_compare(cursor.key, wanted->from) < 0) continue;
+        HF_VEC_PUSH(wanted->rows, cursor.key);
+        count++;
+    }
+    hf_file_close(&cursor.file);
+}
+
 static void read_indexes(hf_job *job) {
     lookup_job *self = HF_CONTAINER(job, lookup_job, job);
     hf_lookup *wanted = &self->wanted;
@@ -62,6 +76,8 @@ static void read_indexes(hf_job *job) {
         self->ok = hf_index_union_next(&all, &self->error);
     }
     hf_index_union_close(&all);
+    for (size_t i = 0; !self->ok && wanted->past_damage && i < self->indexes.count; i++)
+        read_past_damage(self->disk, &self->indexes.items[i], wanted);
     if (wanted->visit == NULL) tidy(wanted);
 }
 

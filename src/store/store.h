@@ -113,6 +113,7 @@ struct hf_lookup {
     hf_table table;
     hf_key from, to;
     size_t count_max;
+    bool past_damage; /* A failure costs only the rows that cannot be read. Not with `visit`. */
     void (*done)(hf_lookup *lookup);
     /* When set, it gets all the rows, on any thread, and `rows` none. `context` must outlive the
      * job. */

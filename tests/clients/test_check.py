@@ -9,7 +9,7 @@ import pika
 import pytest
 
 import api
-from harness import BINARY
+from harness import BINARY, eventually
 from steps import (
     KIB,
     MIB,
@@ -17,7 +17,9 @@ from steps import (
     await_all,
     await_get,
     bodies,
+    bound_queue,
     dead_letters_to,
+    declare_delayed_exchange,
     drain,
     get,
     get_all,
@@ -325,6 +327,37 @@ def test_a_salvage_strands_no_timer(make_broker, salvage, how):
     assert await_get(channel, "due").body == b"near"
     assert await_get(channel, "dead").deaths == [("mortal", "expired", 1)]
     assert (drain(channel, "due"), drain(channel, "mortal")) == ([], [b"lasting"])
+
+
+ROWS_PER_BLOCK = 169
+
+
+def test_a_damaged_block_of_timers_holds_up_no_others(own_broker):
+    channel = own_broker.channel(confirm=True)
+    exchange = declare_delayed_exchange(channel)
+    queue = bound_queue(channel, exchange)
+    sent = numbered(3 * ROWS_PER_BLOCK)
+    sender = own_broker.channel()
+    sender.tx_select()
+    publish(sender, "", *sent, exchange=exchange, headers={"x-delay": SOON_MS})
+    sender.tx_commit()
+    own_broker.stop()
+    (index,) = indexes_of(own_broker.data_dir, TIMERS)
+    sound = index.read_bytes()
+    flip(index, BLOCK + 30)
+
+    channel = own_broker.start().channel(confirm=True)
+    stalled = sent[ROWS_PER_BLOCK : 2 * ROWS_PER_BLOCK]
+    others = [body for body in sent if body not in stalled]
+    assert bodies(await_all(channel, queue, len(others))) == others
+    publish(channel, "", b"new", exchange=exchange, headers={"x-delay": 1})
+    assert bodies(await_all(channel, queue, 1)) == [b"new"]
+    report = f"{index.name} is damaged at byte {BLOCK}"
+    eventually(lambda: own_broker.stderr().count(report) > 1, "the damage to be logged again")
+    assert api.delayed(own_broker, exchange)["count"] == len(stalled)
+
+    index.write_bytes(sound)
+    assert bodies(await_all(channel, queue, len(stalled))) == stalled
 
 
 def test_a_lost_delayed_message_is_named_by_its_exchange(make_broker):
