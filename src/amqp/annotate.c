@@ -100,7 +100,9 @@ static void add_summaries(const annotation *work) {
     hf_reader deaths = hf_reader_of(work->notes.deaths);
     bool is_last = true;
     for (hf_death death; hf_deaths_next(&deaths, &death); is_last = false) {
-        if (is_last) add_summary(work, &of_last, &death);
+        hf_death latest = death;
+        latest.exchange = death.latest_exchange;
+        if (is_last) add_summary(work, &of_last, &latest);
         if (death.is_first) add_summary(work, &of_first, &death);
     }
 }
@@ -113,7 +115,6 @@ static bool is_among(hf_span name, const death_names *names) {
 /* A publisher's header gives way to what the broker knows. */
 static bool is_replaced(const annotation *work, hf_span name) {
     if (hf_span_is(name, COUNT_HEADER)) return work->delivery->failure_count > 0;
-    if (hf_span_is(name, "CC")) return work->notes.keys_replaced;
     if (hf_span_is(name, OFFSET_HEADER)) return work->from_stream;
     if (hf_span_is(name, AMQP_DELAY_HEADER)) return work->notes.was_delayed;
     return work->notes.deaths.size > 0 && (hf_span_is(name, DEATHS_HEADER) ||

@@ -69,7 +69,6 @@ static void note_death(const hf_queue *queue, hf_death_reason reason, hf_span ex
     if (rules->dead_letter_key.data == NULL) return;
     notes->keys = keys_of(scratch, &(hf_notes){0}, rules->dead_letter_key);
     notes->hidden_key_count = 0;
-    notes->keys_replaced = true;
 }
 
 static hf_publication next_life(const hf_queue *queue, hf_death_reason reason, hf_message message) {
@@ -145,16 +144,16 @@ static hf_status hand_over(hf_cursor *cursor, uint64_t offset, hf_targets target
     hf_queue *queue = cursor->queue;
     hf_broker *broker = queue->broker;
     hf_mover *mover = &queue->mover;
-    /* It must not overtake those that wait for the same queue. */
-    if (has_target(targets, mover->refused_by)) return HF_FULL;
     size_t size = hf_publish_size(publication, targets.count) + HF_SHELVE_ONE_SIZE;
-    hf_parcel parcel = {publication, targets, .deduplicated = queue->is_holder};
+    /* A dead letter is no resend, even when it has waited in a delayed exchange. */
+    bool has_died = hf_notes_read(publication->message.notes).deaths.size > 0;
+    hf_parcel parcel = {publication, targets, .deduplicated = !has_died};
     hf_status status = find_room(queue, size);
     if (status == HF_DONE) {
         hf_publish_start_trial(broker);
         status = hf_publish_try(broker, &parcel, &mover->waiter);
     }
-    if (status == HF_FULL) {
+    if (parcel.refuser != NULL) {
         /* One that is too large even for an empty queue holds up no other. */
         if (publication->message.body.size <= parcel.refuser->rules.bytes_max)
             mover->refused_by = parcel.refuser->id;
@@ -169,14 +168,14 @@ static hf_status hand_over(hf_cursor *cursor, uint64_t offset, hf_targets target
 
 /* HF_DONE, HF_AGAIN, or else it is stuck. `exchange` is NULL for one that is to be parked. */
 static hf_status move(hf_cursor *cursor, uint64_t offset, hf_death_reason reason,
-                      hf_exchange *exchange) {
+                      hf_exchange *exchange, const hf_ranges *set) {
     hf_queue *queue = cursor->queue;
     hf_stats *stats = &queue->broker->stats;
     hf_target parking = {exchange == NULL ? parking_for(queue) : NULL, NULL};
     if (exchange == NULL && parking.queue == NULL) return HF_AGAIN;
     const hf_location *at = NULL;
     hf_message message;
-    hf_status status = hf_cursor_read(cursor, offset, &cursor->moving[reason], &at, &message);
+    hf_status status = hf_cursor_read(cursor, offset, set, &at, &message);
     queue->mover.worth_retrying |= status == HF_UNREADABLE;
     if (status != HF_DONE) return status;
 
@@ -186,6 +185,9 @@ static hf_status move(hf_cursor *cursor, uint64_t offset, hf_death_reason reason
     bool is_dead_letter = exchange != NULL && !queue->is_holder;
     if (is_dead_letter && routed.count == 0) return HF_NOT_FOUND;
     hf_targets targets = is_dead_letter ? without_cycles(queue->broker, &publication) : routed;
+    /* It must not overtake those that wait for the same queue. */
+    if (set == &cursor->moving[reason] && has_target(targets, queue->mover.refused_by))
+        return HF_FULL;
     status = hand_over(cursor, offset, targets, &publication);
     if (status != HF_DONE) return status;
     stats->dropped[HF_DROP_CYCLE] += routed.count - targets.count;
@@ -221,25 +223,33 @@ static uint64_t next_offset(hf_cursor *cursor, const hf_ranges *moving) {
     return hf_ranges_next(moving, 0).first;
 }
 
+static bool parks(const hf_queue *queue) {
+    return !queue->is_holder && queue->rules.dead_letter_exchange.data == NULL;
+}
+
+/* NULL when it is missing, or the queue has none. */
+static hf_exchange *exchange_of(const hf_queue *queue) {
+    if (queue->is_holder) return hf_exchange_by_id(queue->broker, queue->id);
+    return parks(queue) ? NULL
+                        : hf_exchange_by_name(queue->vhost, queue->rules.dead_letter_exchange);
+}
+
 /* False when it has to wait. */
 static bool move_some(hf_cursor *cursor, hf_death_reason reason, size_t *left) {
     hf_queue *queue = cursor->queue;
     hf_ranges *moving = &cursor->moving[reason];
-    hf_span name = queue->rules.dead_letter_exchange;
-    hf_exchange *exchange = queue->is_holder    ? hf_exchange_by_id(queue->broker, queue->id)
-                            : name.data != NULL ? hf_exchange_by_name(queue->vhost, name)
-                                                : NULL;
+    hf_exchange *exchange = exchange_of(queue);
     for (; moving->size > 0 && *left > 0; --*left) {
         hf_range run = hf_ranges_next(moving, 0);
         if (!queue->is_holder && !hf_fate_moves(queue, reason)) {
             /* A policy has taken the dead-letter exchange away. */
             hf_ranges_remove(moving, run);
             hf_fate_die(cursor, run, reason);
-        } else if (exchange == NULL && (queue->is_holder || name.data != NULL)) {
+        } else if (exchange == NULL && !parks(queue)) {
             get_stuck(cursor, reason, run);
         } else {
             uint64_t offset = next_offset(cursor, moving);
-            hf_status status = move(cursor, offset, reason, exchange);
+            hf_status status = move(cursor, offset, reason, exchange, moving);
             if (status == HF_AGAIN) return false;
             queue->mover.progressed |= status == HF_DONE && queue->mover.retrying;
             if (status != HF_DONE) get_stuck(cursor, reason, hf_range_at(offset));
@@ -248,6 +258,44 @@ static bool move_some(hf_cursor *cursor, hf_death_reason reason, size_t *left) {
     }
     if (*left == 0) hf_queue_activate(queue);
     return *left > 0;
+}
+
+/* Moves the oldest stuck ones, up to the first that stays. HF_AGAIN when it has to wait. */
+static hf_status move_oldest(hf_cursor *cursor, hf_death_reason reason, size_t *left) {
+    hf_queue *queue = cursor->queue;
+    hf_ranges *stuck = &cursor->stuck[reason];
+    hf_exchange *exchange = exchange_of(queue);
+    for (; stuck->size > 0; --*left) {
+        if (exchange == NULL && !(parks(queue) && hf_fate_moves(queue, reason)))
+            return HF_NOT_FOUND;
+        if (*left == 0) {
+            hf_queue_activate(queue);
+            return HF_AGAIN;
+        }
+        uint64_t offset = hf_ranges_next(stuck, 0).first;
+        hf_status status = move(cursor, offset, reason, exchange, stuck);
+        if (status != HF_DONE) return status;
+        hf_ranges_remove(stuck, hf_range_at(offset));
+        queue->mover.refill_pause_ms = 0;
+    }
+    return HF_DONE;
+}
+
+/* Fills a full target as it drains, at a cost that does not grow with how many wait for it. False
+ * when it has to wait. */
+static bool refill(hf_queue *queue, size_t *left) {
+    hf_mover *mover = &queue->mover;
+    hf_status status = HF_DONE;
+    HF_CURSORS_EACH (cursor, queue) {
+        for (hf_death_reason reason = 0; status == HF_DONE && reason < HF_DEATH_REASON_COUNT;
+             reason++)
+            status = move_oldest(cursor, reason, left);
+    }
+    if (status == HF_AGAIN) return false;
+    if (status == HF_DONE) mover->refused_by = 0;
+    mover->refill_pause_ms = hf_min(2 * mover->refill_pause_ms + 1, RETRY_MS);
+    mover->refill_at_ms = queue->broker->now_ms + mover->refill_pause_ms;
+    return true;
 }
 
 static void retry_stuck(hf_queue *queue) {
@@ -282,24 +330,25 @@ void hf_mover_turn(hf_queue *queue) {
     if (hf_waiter_armed(&mover->waiter)) return;
     if (mover->retry_at_ms != 0 && now_ms >= mover->retry_at_ms) retry_stuck(queue);
     size_t left = HF_TURN_BUDGET;
-    uint64_t stuck_count = 0;
     HF_CURSORS_EACH (cursor, queue) {
         for (hf_death_reason reason = 0; reason < HF_DEATH_REASON_COUNT; reason++) {
             if (cursor->moving[reason].size > 0 && !move_some(cursor, reason, &left)) {
                 drop_taken_due(mover);
                 return;
             }
-            stuck_count += cursor->stuck[reason].size;
         }
     }
     mover->due.count = mover->due_taken = 0;
     mover->retrying = mover->cramped = false;
+    if (mover->refused_by != 0 && now_ms >= mover->refill_at_ms && !refill(queue, &left)) return;
+    uint64_t stuck_count = hf_queue_census(queue).stuck;
     if (stuck_count == 0) {
         mover->retry_at_ms = mover->refused_by = 0;
         return;
     }
     if (mover->retry_at_ms == 0) mover->retry_at_ms = now_ms + retry_pause_ms(queue, stuck_count);
     hf_alarm_set(queue, mover->retry_at_ms);
+    if (mover->refused_by != 0) hf_alarm_set(queue, mover->refill_at_ms);
 }
 
 void hf_mover_release(hf_cursor *cursor, uint64_t offset) {

@@ -3,7 +3,6 @@
 enum {
     WAS_DELAYED = 1,
     REROUTED = 2,
-    KEYS_REPLACED = 4,
 };
 
 hf_notes hf_notes_read(hf_span bytes) {
@@ -13,7 +12,6 @@ hf_notes hf_notes_read(hf_span bytes) {
         .ttl_ms = hf_read_u64(&reader),
         .was_delayed = flags & WAS_DELAYED,
         .rerouted = flags & REROUTED,
-        .keys_replaced = flags & KEYS_REPLACED,
     };
     notes.exchange = hf_read_str8(&reader);
     notes.hidden_key_count = hf_read_u32(&reader);
@@ -24,8 +22,7 @@ hf_notes hf_notes_read(hf_span bytes) {
 
 void hf_notes_write(const hf_notes *notes, hf_buf *out) {
     out->size = 0;
-    hf_buf_add_u8(out, (uint8_t)(notes->was_delayed * WAS_DELAYED | notes->rerouted * REROUTED |
-                                 notes->keys_replaced * KEYS_REPLACED));
+    hf_buf_add_u8(out, (uint8_t)(notes->was_delayed * WAS_DELAYED | notes->rerouted * REROUTED));
     hf_buf_add_u64(out, notes->ttl_ms);
     hf_buf_add_str8(out, notes->exchange);
     hf_buf_add_u32(out, notes->hidden_key_count);
@@ -42,6 +39,7 @@ bool hf_deaths_next(hf_reader *deaths, hf_death *death) {
     death->ttl_ms = hf_read_u64(deaths);
     death->exchange = hf_read_str8(deaths);
     death->keys = hf_read_str32(deaths);
+    death->latest_exchange = hf_read_str8(deaths);
     return !deaths->failed && death->reason < HF_DEATH_REASON_COUNT;
 }
 
@@ -54,6 +52,7 @@ static void add_death(hf_buf *out, const hf_death *death) {
     hf_buf_add_u64(out, death->ttl_ms);
     hf_buf_add_str8(out, death->exchange);
     hf_buf_add_str32(out, death->keys);
+    hf_buf_add_str8(out, death->latest_exchange);
 }
 
 static bool same_cause(const hf_death *a, const hf_death *b) {
@@ -63,11 +62,13 @@ static bool same_cause(const hf_death *a, const hf_death *b) {
 void hf_deaths_add(hf_span deaths, hf_death death, hf_buf *out) {
     death.is_first = deaths.size == 0;
     death.count = 0;
+    hf_span exchange = death.exchange;
     hf_death earlier;
     for (hf_reader reader = hf_reader_of(deaths); hf_deaths_next(&reader, &earlier);) {
         if (same_cause(&earlier, &death)) death = earlier;
     }
     death.count++;
+    death.latest_exchange = exchange;
     out->size = 0;
     add_death(out, &death);
     for (hf_reader reader = hf_reader_of(deaths); hf_deaths_next(&reader, &earlier);) {

@@ -4,7 +4,7 @@
  *   notes:  flags u8 | ttl u64 | exchange str8 | hidden keys u32 | keys str32 | death*
  *   keys:   str8*
  *   death:  queue str8 | reason u8 | first u8 | count u64 | time u64 | ttl u64 | exchange str8 |
- *           keys str32 */
+ *           keys str32 | latest exchange str8 */
 #pragma once
 
 #include "base/buf.h"
@@ -19,17 +19,16 @@ typedef enum {
 } hf_death_reason;
 
 typedef struct {
-    uint64_t ttl_ms;    /* HF_NEVER when it has none, as after any death. */
-    bool was_delayed;   /* Its delay is over, and must not be served again. */
-    bool rerouted;      /* `exchange` and the first key stand for those it was published with. */
-    bool keys_replaced; /* A dead-letter key has replaced all it had. */
+    uint64_t ttl_ms;  /* HF_NEVER when it has none, as after any death. */
+    bool was_delayed; /* Its delay is over, and must not be served again. */
+    bool rerouted;    /* `exchange` and the first key stand for those it was published with. */
     hf_span exchange;
     hf_span keys; /* Empty when it has only the one it was published with. */
     uint32_t hidden_key_count;
     hf_span deaths; /* Newest first; one for each queue and reason. */
 } hf_notes;
 
-/* All but `count` tell of the first time that it died in this queue for this reason. */
+/* All but `count` and `latest_exchange` tell of its first death in this queue for this reason. */
 typedef struct {
     hf_span queue;
     hf_death_reason reason;
@@ -39,6 +38,7 @@ typedef struct {
     uint64_t ttl_ms;  /* The message's own until then, or HF_NEVER. */
     hf_span exchange;
     hf_span keys; /* Without the hidden ones. */
+    hf_span latest_exchange;
 } hf_death;
 
 /* Empty bytes give the notes of a plain message. */

@@ -1,5 +1,8 @@
 #include "broker/queue.h"
 
+#include <inttypes.h>
+
+#include "base/log.h"
 #include "broker/alarms.h"
 #include "broker/bound.h"
 #include "broker/consumers.h"
@@ -219,9 +222,17 @@ hf_removal hf_queue_purge(hf_queue *queue) {
 static void propose_delete(hf_queue *queue) {
     hf_broker *broker = queue->broker;
     hf_census census = hf_queue_census(queue);
-    broker->stats.dropped[HF_DROP_QUEUE_DELETED] += census.ready + census.out + census.waiting +
-                                                    census.moving + census.stuck +
-                                                    queue->incoming.count;
+    uint64_t dead_count = census.moving + census.stuck;
+    uint64_t count =
+        census.ready + census.out + census.waiting + dead_count + queue->incoming.count;
+    broker->stats.dropped[HF_DROP_QUEUE_DELETED] += count;
+    if (queue->is_holder && count > 0) {
+        hf_log(HF_LOG_WARNING, "delayed exchange '%.*s' is gone with %" PRIu64 " pending messages",
+               HF_SPAN_ARG(queue->spec.name), count);
+    } else if (dead_count > 0) {
+        hf_log(HF_LOG_WARNING, "queue '%.*s' is gone with %" PRIu64 " dead letters",
+               HF_SPAN_ARG(queue->spec.name), dead_count);
+    }
     hf_buf_add_u64(hf_record_start(broker), queue->id);
     queue->deletion = hf_record_propose(broker, HF_RECORD_QUEUE_DELETE);
     hf_list_remove(&queue->owned);

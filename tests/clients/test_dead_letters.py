@@ -10,6 +10,7 @@ from harness import eventually
 from steps import (
     KIB,
     Inbox,
+    Stopwatch,
     await_all,
     await_get,
     await_ready,
@@ -160,12 +161,28 @@ def test_dead_letter_key_replaces_all_keys(channel, declare):
     assert [drain(channel, other) for other in others] == [[], [], []]
 
 
-@pytest.mark.holdfast_only("RabbitMQ 4.2 leaves the header in, though its manual says otherwise")
-def test_dead_letter_key_removes_the_cc_header(channel, declare, queue):
-    source = declare(**dead_letters_to(queue))
+def test_cc_header_outlasts_a_dead_letter_key_but_routes_no_more(channel, declare):
+    grave = declare_exchange(channel)
+    relay = declare(dead_letter_exchange=grave)
+    source = declare(**dead_letters_to(relay))
+    target, other = (bound_queue(channel, grave, key) for key in (relay, "cc"))
     publish(channel, source, b"m", headers={"CC": ["cc"]})
     reject(channel, source)
-    assert own_headers(await_get(channel, queue)) == {}
+    reject(channel, relay)
+    assert own_headers(await_get(channel, target)) == {"CC": ["cc"]}
+    assert drain(channel, other) == []
+
+
+def test_last_death_names_the_latest_exchange(channel, declare):
+    again = declare_exchange(channel, "fanout")
+    source = declare(dead_letter_exchange=again)
+    channel.queue_bind(source, again)
+    publish(channel, source, b"m")
+    for _ in range(2):
+        reject(channel, source)
+    headers = await_get(channel, source).headers
+    assert [(death["exchange"], death["count"]) for death in headers["x-death"]] == [("", 2)]
+    assert (headers["x-first-death-exchange"], headers["x-last-death-exchange"]) == ("", again)
 
 
 def test_dead_letter_exchange_routes_like_any_other(channel, declare):
@@ -285,6 +302,22 @@ def test_full_target_holds_up_the_whole_move(broker, channel, declare):
     assert counts(channel, roomy) == (2, 0)
     assert bodies(Inbox(channel, full).take(4)) == numbered(4)
     assert bodies(await_all(channel, roomy, 4)) == numbered(4)
+
+
+@kept
+def test_many_stuck_dead_letters_keep_a_small_target_filled(broker, wire, declare):
+    count = 20_000
+    target = declare(max_length=10, overflow="reject-publish")
+    source = declare(message_ttl=0, **dead_letters_to(target))
+    wire.publish_confirmed(message(source, body) for body in numbered(count))
+    await_stuck(broker, source, count - 10)
+    # Going over all that wait for each handful would take over 20 s.
+    watch, reader, taken = Stopwatch(), broker.wire(), []
+    for delivery in reader.deliveries(target, 2000, prefetch=1):
+        taken.append(delivery.body)
+        reader.send(Basic.Ack(delivery.method.delivery_tag))
+        assert watch.ms() < 15_000
+    assert taken == numbered(2000)
 
 
 @kept

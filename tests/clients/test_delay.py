@@ -6,6 +6,7 @@ import pytest
 from pika.exceptions import ChannelClosedByBroker, UnroutableError
 
 import api
+from harness import eventually
 from steps import (
     HOUR_MS,
     Inbox,
@@ -203,6 +204,15 @@ def test_resends_are_deduplicated_when_they_fire(channel, exchange, queue):
     assert drain(channel, once) == [b"0"]
 
 
+def test_delayed_dead_letter_is_no_duplicate(channel, exchange):
+    arguments = rules(message_deduplication=True, dead_letter_exchange=exchange)
+    work = declare_queue(channel, arguments=arguments)
+    channel.queue_bind(work, exchange)
+    send(channel, "", b"m", 10, work, message_id="a")
+    channel.basic_reject(await_get(channel, work).tag, requeue=False)
+    assert await_get(channel, work).deaths == [(work, "rejected", 1)]
+
+
 def test_rolled_back_message_never_fires(broker, channel, exchange, queue):
     sender = broker.channel()
     sender.tx_select()
@@ -248,6 +258,26 @@ def test_pending_messages_go_with_their_exchange(broker, channel, exchange):
     channel.exchange_delete(exchange)
     channel.exchange_declare(exchange, "x-delayed-message", arguments=rules(delayed_type="fanout"))
     assert api.delayed(broker, exchange) == {"count": 0, "items": [], "next": None}
+
+
+@pytest.mark.parametrize("how", ["deleted", "auto-deleted", "transient"])
+def test_what_goes_with_its_exchange_is_counted_and_logged(own_broker, how):
+    channel = own_broker.channel(confirm=True)
+    options = {"durable": how != "transient", "auto_delete": how == "auto-deleted"}
+    exchange = declare_exchange(
+        channel, "x-delayed-message", arguments=rules(delayed_type="fanout"), **options
+    )
+    queue = bound_queue(channel, exchange)
+    for body in numbered(3):
+        send(channel, exchange, body, HOUR_MS)
+    if how == "deleted":
+        channel.exchange_delete(exchange)
+    elif how == "auto-deleted":
+        channel.queue_delete(queue)
+    else:
+        own_broker.restart(kill=True)
+    eventually(lambda: dropped(own_broker, "queue_deleted") == 3, "the drops to be counted")
+    assert f"delayed exchange '{exchange}' is gone with 3 pending messages" in own_broker.stderr()
 
 
 def test_each_fires_once_and_on_time_through_crashes(broker, channel, exchange, queue, crash):
