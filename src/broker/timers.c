@@ -149,7 +149,7 @@ static void read_on(hf_broker *broker) {
 }
 
 static action action_of(hf_key key) {
-    return (action)((key.first & UINT16_MAX) >> ACTION_SHIFT);
+    return (action)hf_min((key.first & UINT16_MAX) >> ACTION_SHIFT, END_DELAY);
 }
 
 static void fire(hf_cursor *cursor, hf_key key) {
