@@ -87,7 +87,7 @@ typedef enum {
 
 /* Whether to accept `size` more bytes of messages. Other records are always taken. */
 hf_room hf_store_room(const hf_store *store, size_t size);
-/* The same for the copy of a message that is about to go. It may dip into the reserve, since such
+/* The same for the copy of a message that is about to go. It may use half the reserve, since such
  * messages may be what fills the disk, and no consumer can take them where they are. */
 hf_room hf_store_room_to_move(const hf_store *store, size_t size);
 
@@ -122,6 +122,7 @@ struct hf_lookup {
     hf_table table;
     hf_key from, to;
     size_t count_max;
+    bool past_damage; /* A failure costs only the rows that cannot be read. Not with `visit`. */
     void (*done)(hf_lookup *lookup);
     /* When set, it gets all the rows, on any thread, and `rows` none. `context` must outlive the
      * job. */

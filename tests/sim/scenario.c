@@ -3,6 +3,7 @@
 #include "sim/life/life.h"
 #include "sim/plain/plain.h"
 #include "sim/world.h"
+#include "store/files.h"
 
 enum {
     EPISODES = 24,
@@ -103,9 +104,14 @@ static void let_stranger_in(sim_world *world, uint64_t room) {
 static void drain_on_a_short_disk(sim_world *world) {
     calm_down(world);
     sim_world_idle(world, sim_below(&world->stage.random, SIM_UPKEEP_MS));
-    let_stranger_in(world, world->node.sizes.disk_reserve / 2);
+    uint64_t reserve = world->node.sizes.disk_reserve;
+    /* Beside a real reserve a checkpoint is small. Beside this one it need not be. */
+    const sim_inode *checkpoint = sim_folder_find(&world->node.disk.folder, HF_CHECKPOINT_NAME);
+    uint64_t least = checkpoint != NULL ? 3 * checkpoint->file.cached.size : 0;
+    let_stranger_in(world,
+                    hf_max(world->cast->moves_messages ? reserve * 7 / 8 : reserve / 2, least));
     sim_world_idle(world, SIM_UPKEEP_MS);
-    if (sim_disk_available(&world->node.disk) < world->node.sizes.disk_reserve * 3 / 4) {
+    if (sim_disk_available(&world->node.disk) < reserve * 3 / 4) {
         SIM_REQUIRE(hf_broker_disk_short(world->node.broker) && !sim_admits(&world->stage),
                     "P8: publishers are admitted to a nearly full disk");
         world->stage.report->marks[SIM_MARK_SHORT_BY_STRANGER]++;
@@ -137,8 +143,7 @@ static void damage_the_last_write(sim_world *world) {
     calm_down(world);
     sim_world_crash(world);
     sim_world_start(world);
-    /* The first message opens a segment, which brings on a checkpoint. The second comes after it.
-     */
+    /* The first message opens a segment, which brings on a checkpoint. The second follows it. */
     for (int i = 0; i < 2; i++) {
         sim_world_idle(world, SIM_UPKEEP_MS);
         if (!sim_admits(&world->stage) || !world->cast->publish_one(world->cast)) return;
@@ -198,7 +203,11 @@ void sim_scenario_run(uint64_t seed, sim_skip skip, sim_report *report) {
     sim_world_init(&world, seed, skip, report);
     world.cast = seed % 2 == 1 ? sim_plain_create(&world.stage) : sim_life_create(&world.stage);
     start_roughly(&world);
-    for (int episode = 0; episode < EPISODES; episode++) run_episode(&world);
+    for (int episode = 0; episode < EPISODES; episode++) {
+        run_episode(&world);
+        /* Nothing else depends on the hint, so chance would take many seeds to show this one. */
+        if (skip == SIM_SKIP_HINT) damage_the_last_write(&world);
+    }
 
     leave_stragglers(&world);
     calm_down(&world);
