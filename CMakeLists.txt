@@ -64,10 +64,9 @@ set_target_properties(raft PROPERTIES IMPORTED_LOCATION ${raft_archive}
 
 # One library per folder of src/. A layer links only the layers below it.
 function(layer name)
-  file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.[ch])
+  file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.c)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
   add_library(hf_${name} STATIC ${sources})
-  set_target_properties(hf_${name} PROPERTIES LINKER_LANGUAGE C)
   target_link_libraries(hf_${name} PUBLIC ${ARGN})
 endfunction()
 
