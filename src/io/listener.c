@@ -8,7 +8,6 @@
 
 #define ACCEPTS_PER_TURN 64
 #define RETRY_MS 250
-#define WARNING_INTERVAL_MS 10000
 
 struct hf_listener {
     const char *purpose;
@@ -30,10 +29,8 @@ typedef struct {
 /* ---- Accepting ---- */
 
 static void warn(hf_listener *listener, const char *cause) {
-    uint64_t now_ms = uv_now(listener->retry.loop);
-    if (now_ms < listener->quiet_until_ms) return;
-    listener->quiet_until_ms = now_ms + WARNING_INTERVAL_MS;
-    hf_log(HF_LOG_WARNING, "not accepting %s clients: %s", listener->purpose, cause);
+    hf_warn_of_refusal(&listener->quiet_until_ms, uv_now(listener->retry.loop), listener->purpose,
+                       cause);
 }
 
 static void accept_clients(uv_poll_t *poll, int status, int events);
@@ -68,7 +65,7 @@ static void accept_clients(uv_poll_t *poll, int status, int events) {
             listener->take(listener->context, client, (struct sockaddr *)&peer, size);
         } else {
             close(client);
-            warn(listener, "too many connections for the limit on open files (ulimit -Hn)");
+            warn(listener, HF_NO_DESCRIPTORS);
         }
     }
 }

@@ -34,6 +34,7 @@ struct hf_network {
     hf_dialer dialer;
     hf_protocol *peer_protocol;
     uv_timer_t tick;
+    uint64_t quiet_until_ms;
     hf_list connections, resuming, flushing;
     uint8_t *shared; /* COPIED_SIZE_MAX + READ_SIZE bytes, for whichever connection is read. */
 };
@@ -173,14 +174,27 @@ bool hf_network_flush(hf_network *network) {
 
 /* ---- Reading ---- */
 
+static void stream_close(hf_stream *stream);
+
+/* A stream that changes hands is a client's, even if it runs between two nodes. So it must not keep
+ * a descriptor that was spared for peers. */
+static void admit_as_client(connection *client) {
+    if (client->descriptor < hf_first_reserved_descriptor(HF_FOR_CLIENTS)) return;
+    stream_close(&client->stream);
+    hf_warn_of_refusal(&client->network->quiet_until_ms, uv_now(client->poll.loop), "tunnelled",
+                       HF_NO_DESCRIPTORS);
+}
+
 /* Returns how much was consumed. A protocol that takes the stream over gets the rest unasked. */
 static size_t offer(connection *client, hf_span bytes) {
     const hf_protocol *protocol = client->stream.protocol;
     size_t consumed = protocol->receive(&client->stream, bytes);
     HF_ASSERT(consumed <= bytes.size);
+    bool passed_on = client->stream.protocol != protocol;
+    if (passed_on) admit_as_client(client);
     if (consumed == bytes.size) {
         hf_list_remove(&client->resume_link);
-    } else if (client->stream.protocol != protocol && client->phase == OPEN && !client->paused) {
+    } else if (passed_on && client->phase == OPEN && !client->paused) {
         hf_list_push(&client->network->resuming, &client->resume_link);
     }
     return consumed;

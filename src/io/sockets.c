@@ -9,6 +9,7 @@
 #include "base/log.h"
 
 #define DESCRIPTOR_RESERVE 512
+#define WARNING_INTERVAL_MS 10000
 
 static struct rlimit descriptor_limit(void) {
     struct rlimit limit;
@@ -28,6 +29,13 @@ int hf_first_reserved_descriptor(hf_socket_use use) {
     uint64_t limit = hf_min(descriptor_limit().rlim_cur, INT_MAX);
     uint64_t reserve = hf_min(DESCRIPTOR_RESERVE, limit / 2);
     return (int)(limit - reserve + (use == HF_FOR_PEERS ? reserve / 4 : 0));
+}
+
+void hf_warn_of_refusal(uint64_t *quiet_until_ms, uint64_t now_ms, const char *kind,
+                        const char *cause) {
+    if (now_ms < *quiet_until_ms) return;
+    *quiet_until_ms = now_ms + WARNING_INTERVAL_MS;
+    hf_log(HF_LOG_WARNING, "not accepting %s clients: %s", kind, cause);
 }
 
 static void set_option(int descriptor, int level, int option, int value) {

@@ -14,6 +14,12 @@ void hf_raise_descriptor_limit(void);
  * store. */
 int hf_first_reserved_descriptor(hf_socket_use use);
 
+#define HF_NO_DESCRIPTORS "too many connections for the limit on open files (ulimit -Hn)"
+
+/* Logs that clients are turned away, at most every few seconds. `*quiet_until_ms` starts at 0. */
+void hf_warn_of_refusal(uint64_t *quiet_until_ms, uint64_t now_ms, const char *kind,
+                        const char *cause);
+
 /* Non-blocking, with no delay and with keep-alive, which accepted sockets inherit. -1 and errno on
  * failure. */
 int hf_socket_open(int family);

@@ -1,5 +1,6 @@
 """A cluster's settings, its HTTP API, `holdfast cluster` and `scripts/run --cluster`."""
 
+import contextlib
 import json
 import os
 import random
@@ -9,6 +10,7 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pika
 import pytest
 
 import api
@@ -103,6 +105,23 @@ def test_flags_variables_and_a_windows_file_make_one_cluster(make_cluster, tmp_p
     assert "readable by others" not in cluster[1].stderr()
     assert "readable by others" in cluster[3].stderr()
     assert "sesame" not in cluster.logs()
+
+
+def test_peers_get_in_when_clients_have_used_up_the_descriptors(make_cluster):
+    cluster = make_cluster(0)
+    leader = cluster.new_node(prefix=["prlimit", "--nofile=160"])
+    follower, returning = cluster.new_node(), cluster.new_node()
+    for node in cluster.nodes:
+        node.belongs(peers_of(cluster.nodes), cluster.secret_file)
+    cluster.start().make_leader(leader)
+    returning.kill()
+    for _ in range(120):
+        with contextlib.suppress(pika.exceptions.AMQPError):
+            follower.connect()
+    assert "not accepting tunnelled clients: too many connections" in leader.stderr()
+    returning.start()
+    eventually(lambda: returning.members()[leader.id]["connected"], "the leader to let it in")
+    follower.disconnect()
 
 
 # ---- HTTP ----
