@@ -126,6 +126,11 @@ static void send_message(hf_node *node, struct raft_message message, bool answer
     hold(node, &message);
 }
 
+/* Only a sign of life ends it: libraft names a lost leader until the election starts. */
+static void end_hurry(hf_consensus *self) {
+    self->hurry_until_ms = hf_min(self->hurry_until_ms, 1);
+}
+
 static void note_term_and_leader(hf_node *node) {
     hf_consensus *self = &node->consensus;
     hf_identity *identity = &node->identity;
@@ -137,7 +142,7 @@ static void note_term_and_leader(hf_node *node) {
     }
     uint64_t leader = hf_consensus_leader(node);
     if (leader == 0) return;
-    if (self->hurry_until_ms != 0) self->hurry_until_ms = 1;
+    if (hf_node_leads(node)) end_hurry(self);
     if (leader == self->leader_seen) return;
     node->leader_change_count += self->leader_seen != 0;
     self->leader_seen = leader;
@@ -244,6 +249,7 @@ static void receive_append(hf_node *node, hf_packet append, hf_span records) {
         self->heard_term = append.term;
         self->heard_ms = node->now_ms;
         self->heard_stamp_ms = append.stamp_ms;
+        end_hurry(self);
         if (follows || (append.flags & HF_PACKET_COPY_NEEDED)) node->copy.behind = !follows;
     }
     screen_append(node, &append);
