@@ -179,7 +179,7 @@ def test_a_cluster_does_not_overwrite_a_single_nodes_data(cluster):
     node.stop()
     node.wipe()
     orders = fill_alone(node, 3)
-    node.launch().await_log("emptied")
+    node.launch().await_log("start it with an empty folder")
     assert not node.ready()
     node.stop()
     orders.check(node.stands_alone().start())

@@ -3,8 +3,8 @@
 import pytest
 
 from harness import eventually
-from orders import BODY_SIZE, Orders
-from steps import MIB
+from orders import BODY_SIZE, Orders, persistently
+from steps import MIB, declare_queue, publish, rules
 
 # Three times the journal that a small cluster retains.
 BACKLOG = 12 * MIB // BODY_SIZE
@@ -76,7 +76,14 @@ def test_a_harmed_node_is_repaired_at_its_start(cluster, orders, harm):
 def test_a_node_far_behind_copies(cluster, orders):
     node = cluster.follower()
     node.stop()
-    orders.add(cluster.leader(), BACKLOG)
+    orders.add(cluster.leader(), 8)
+
+    # Journal files with no live messages go, once they are too old to be retained.
+    def overflow(channel):
+        queue = declare_queue(channel, arguments=rules(max_length=1))
+        publish(channel, queue, *[bytes(BODY_SIZE)] * BACKLOG)
+
+    persistently([cluster.leader()], overflow)
     catch_up_under_load(cluster, orders, node)
 
 
