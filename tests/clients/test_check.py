@@ -187,10 +187,10 @@ def test_neighbouring_losses_are_told_apart(stopped):
     content = head(segment)
     blocks = [content.index(MESSAGES[number]) // BLOCK * BLOCK for number in (7, 8)]
     for block in blocks:
-        overwrite(segment, block + 56, bytes(2 * KIB))
+        overwrite(segment, block + 64, bytes(2 * KIB))
     report = check(stopped.data_dir, status=DAMAGED)
     for number, block in zip((7, 8), blocks, strict=True):
-        assert f'"audit", offset {number}, at {SEGMENT} byte {block + 56}\n' in report
+        assert f'"audit", offset {number}, at {SEGMENT} byte {block + 64}\n' in report
 
 
 @pytest.mark.parametrize("position", [3, 36, BLOCK + 5], ids=["magic", "base", "entry"])
