@@ -1,6 +1,7 @@
 """The command line of scripts/bench."""
 
 import argparse
+import contextlib
 import dataclasses
 import os
 import resource
@@ -11,9 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from . import brokers, machine, report
+from . import brokers, clusters, machine, report
 from .cases import ALONE, CASES, EVERY_BROKER, HALF_OF_PLAIN, PLAIN_CASE, Case
 from .model import HOLDFAST, ROOT, BenchError, Settings
 
@@ -29,11 +31,11 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description="Measures holdfast and RabbitMQ 4.2, one at a time, on loopback.",
-        epilog="cases:\n" + "\n".join(f"  {case.name:14}{case.title}" for case in CASES),
+        epilog="cases:\n" + "\n".join(f"  {case.name:18}{case.title}" for case in CASES),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("cases", nargs="*", metavar="CASE", help="default: all")
+    add("cases", nargs="*", metavar="CASE", help="default: all but cluster-steady")
     add("--brokers", default=",".join(EVERY_BROKER), metavar="LIST", help="default: %(default)s")
     add("--seconds", type=float, metavar="S", help="length of a timed run; default: 4")
     add("--scale", type=float, metavar="X", help="multiplies backlogs, connections and queues")
@@ -93,31 +95,49 @@ def measure(settings: Settings, outcome: report.Outcome, broker: brokers.Broker)
         outcome.results[name] = outcome.case.procedure.measure(settings, broker)
     except (BenchError, OSError, subprocess.CalledProcessError) as error:
         outcome.errors[name] = str(error)
-        say("\n".join([f"FAILED: {error}", *broker.output().splitlines()[-LOG_LINES_SHOWN:]]))
+        say(f"FAILED: {error}\n{broker.output(LOG_LINES_SHOWN)}")
     rates = [f"{f['rate']:,.0f}/s, " for f in outcome.results.get(name, {}).values() if "rate" in f]
     say(f"{outcome.case.name} on {name}: {''.join(rates)}took {time.monotonic() - began:.0f} s")
 
 
-def measure_on_new_broker(settings: Settings, outcome: report.Outcome, names: list[str]) -> None:
-    """Takes the first of `names`, and the next too if one RabbitMQ can serve both."""
-    name = names.pop(0)
+@contextlib.contextmanager
+def new_broker(settings: Settings, name: str, clustered: bool) -> Iterator[brokers.Broker]:
+    make = clusters.make_cluster if clustered else brokers.make_broker
     with tempfile.TemporaryDirectory(prefix=f"{name}-", dir=settings.scratch) as folder:
-        broker = brokers.make_broker(name, Path(folder), settings)
+        broker = make(name, Path(folder), settings)
         try:
-            measure(settings, outcome, broker)
-            shared = outcome.case.procedure.shares_peer and name != HOLDFAST
-            if shared and names and name not in outcome.errors:
-                os.sync()
-                broker.name = broker.queue_type = names.pop(0)
-                measure(settings, outcome, broker)
+            yield broker
         finally:
             broker.kill()
     os.sync()
 
 
+def measure_on_new_broker(settings: Settings, outcome: report.Outcome, names: list[str]) -> None:
+    """Takes the first of `names`, and the next too if one RabbitMQ can serve both."""
+    name = names.pop(0)
+    with new_broker(settings, name, outcome.case.procedure.clustered) as broker:
+        measure(settings, outcome, broker)
+        shared = outcome.case.procedure.shares_peer and name != HOLDFAST
+        if shared and names and name not in outcome.errors:
+            os.sync()
+            broker.name = broker.queue_type = names.pop(0)
+            measure(settings, outcome, broker)
+
+
+def measure_on_peer_cluster(settings: Settings, waiting: list[report.Outcome]) -> None:
+    """Takes cases from `waiting` until one fails, which may leave the cluster in any state."""
+    with new_broker(settings, "quorum", clustered=True) as cluster:
+        while waiting:
+            outcome = waiting.pop(0)
+            measure(settings, outcome, cluster)
+            if cluster.name in outcome.errors:
+                return
+            os.sync()
+
+
 def choose_cases(names: list[str]) -> list[Case]:
     """With the plain case, on holdfast alone, if only a target asks for it."""
-    cases = [case for case in CASES if case.name in names or not names]
+    cases = [case for case in CASES if case.name in names or not (names or case.only_when_named)]
     plain = next(case for case in CASES if case.name == PLAIN_CASE)
     if plain not in cases and any(HALF_OF_PLAIN in case.targets for case in cases):
         cases.insert(0, dataclasses.replace(plain, targets=[], brokers=ALONE))
@@ -152,9 +172,13 @@ def main() -> int:
     if settings.scale != 1:
         context["Scale"] = f"{settings.scale:g} of the counts that the targets are set for"
     for outcome, names in plan:
-        while names:
+        while names and (names[0] == HOLDFAST or not outcome.case.procedure.clustered):
             measure_on_new_broker(settings, outcome, names)
             report.save(path, context, outcomes)
+    waiting = [outcome for outcome, names in plan if names]
+    while waiting:
+        measure_on_peer_cluster(settings, waiting)
+        report.save(path, context, outcomes)
     print(report.markdown(context, outcomes))
     say(f"Every figure is in {path}")
     return int(any(outcome.errors for outcome in outcomes))

@@ -22,7 +22,7 @@ EXIT_PATIENCE_S = 30
 RABBITMQ_PREFIX = (
     Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "holdfast-peers" / "rabbitmq"
 )
-RABBITMQ_SERVER = RABBITMQ_PREFIX / "lib/rabbitmq/sbin/rabbitmq-server"
+RABBITMQ_TOOLS = RABBITMQ_PREFIX / "lib/rabbitmq/sbin"
 
 
 def rabbitmq_version() -> str | None:
@@ -40,6 +40,22 @@ def install_rabbitmq() -> None:
 def _accepts(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
+
+
+class RabbitMQSite:
+    """What the nodes of one RabbitMQ share: a port mapper, and a home folder for their cookie."""
+
+    def __init__(self, home: Path) -> None:
+        (self.mapper_port,) = machine.free_ports(1)
+        self.environment = {
+            "PATH": f"{RABBITMQ_PREFIX / 'bin'}:{os.defpath}",
+            "HOME": str(home),
+            "LC_ALL": "C.UTF-8",
+            "ERL_EPMD_ADDRESS": HOST,
+            "ERL_EPMD_PORT": str(self.mapper_port),
+            # This reaches the tools too, and the short-lived nodes that look for peers.
+            "ERL_FLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+        }
 
 
 class Broker(ABC):
@@ -67,13 +83,17 @@ class Broker(ABC):
         self.pid = self._launch()
         return time.monotonic() - began
 
-    def kill(self) -> None:
+    def send_kill(self) -> None:
         """kill -9, for all that `start` started."""
-        while self._processes:
-            process = self._processes.pop()
+        for process in self._processes:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+
+    def kill(self) -> None:
+        """As `send_kill`, and waits for the end."""
+        self.send_kill()
+        while self._processes:
+            self._processes.pop().wait()
         # The server may be a grandchild, and holds its ports and files until it is gone.
         deadline = time.monotonic() + EXIT_PATIENCE_S
         while self.pid and machine.is_running(self.pid) and time.monotonic() < deadline:
@@ -85,12 +105,17 @@ class Broker(ABC):
         self.kill()
         return self.start()
 
+    def pids(self) -> list[int]:
+        return [self.pid]
+
     def peak_mib(self) -> float:
-        self._check_alive()
+        self.check_alive()
         return machine.proc_mib(f"/proc/{self.pid}/status", "VmHWM")
 
-    def output(self) -> str:
-        return self._log.read_text(errors="replace") if self._log.exists() else ""
+    def output(self, lines: int = 0) -> str:
+        """The last `lines` of the log, or all of it."""
+        text = self._log.read_text(errors="replace") if self._log.exists() else ""
+        return "\n".join(text.splitlines()[-lines:])
 
     def _spawn(self, command: list[str], environment: Mapping[str, str]) -> int:
         with self._log.open("ab") as log:
@@ -106,7 +131,12 @@ class Broker(ABC):
         self._processes.append(process)
         return process.pid
 
-    def _check_alive(self) -> None:
+    def _start_port_mapper(self, site: RabbitMQSite) -> None:
+        # Left to Erlang, it would become a daemon that outlives the run.
+        self._spawn([str(RABBITMQ_PREFIX / "bin/epmd")], site.environment)
+        self._await(lambda: _accepts(site.mapper_port))
+
+    def check_alive(self) -> None:
         for process in self._processes:
             if process.poll() is not None:
                 raise BenchError(f"the broker exited with status {process.returncode}")
@@ -114,7 +144,7 @@ class Broker(ABC):
     def _await(self, ready: Callable[[], bool]) -> None:
         began = time.monotonic()
         while not ready():
-            self._check_alive()
+            self.check_alive()
             waited = time.monotonic() - began
             if waited > START_PATIENCE_S:
                 raise BenchError(f"the broker was not ready after {START_PATIENCE_S} s")
@@ -127,10 +157,10 @@ class Holdfast(Broker):
         amqp_port, self._http_port = machine.free_ports(2)
         super().__init__(HOLDFAST, folder, amqp_port, "classic")
         self._binary = binary
+        self.arguments = ["--amqp-port", str(amqp_port), "--http-port", str(self._http_port)]
 
     def _launch(self) -> int:
-        command = [str(self._binary), "serve", "--data-dir", str(self.data)]
-        command += ["--amqp-port", str(self.amqp_port), "--http-port", str(self._http_port)]
+        command = [str(self._binary), "serve", "--data-dir", str(self.data), *self.arguments]
         # The caller's HOLDFAST_* variables would be settings, and the defaults are under test.
         pid = self._spawn(command, {"PATH": os.defpath})
         self._await(self._ready)
@@ -149,39 +179,54 @@ class Holdfast(Broker):
             response = connection.getresponse()
             return response.status, response.read()
 
-    def _ready(self) -> bool:
+    def try_get(self, path: str) -> bytes | None:
         try:
-            return self._get("/ready")[0] == http.client.OK
+            status, body = self._get(path)
         except (OSError, http.client.HTTPException):
-            return False
+            return None
+        return body if status == http.client.OK else None
+
+    def _ready(self) -> bool:
+        return self.try_get("/ready") is not None
 
 
 class RabbitMQ(Broker):
-    """Default settings, with no plugins."""
+    """Default settings, with no plugins. Whoever passes a `site` runs its port mapper."""
 
-    def __init__(self, folder: Path, queue_type: str) -> None:
-        amqp_port, self._mapper_port, self._node_port = machine.free_ports(3)
+    def __init__(
+        self,
+        folder: Path,
+        queue_type: str,
+        node_name: str = "bench@localhost",
+        site: RabbitMQSite | None = None,
+    ) -> None:
+        amqp_port, self._node_port = machine.free_ports(2)
         super().__init__(queue_type, folder, amqp_port, queue_type)
+        self.settings = [
+            f"listeners.tcp.default = {HOST}:{amqp_port}",
+            f"distribution.listener.interface = {HOST}",
+        ]
+        self._node_name = node_name
+        self._alone = site is None
+        self._site = site or RabbitMQSite(folder)
 
-    def _launch(self) -> int:
-        folder = self.folder
-        (folder / "plugins").write_text("[].\n")
-        (folder / "env.conf").write_text("")
-        (folder / "rabbitmq.conf").write_text(
-            f"listeners.tcp.default = {HOST}:{self.amqp_port}\n"
-            f"distribution.listener.interface = {HOST}\n"
+    def ask(self, tool: str, *words: str) -> str:
+        """What one of RabbitMQ's command-line tools prints, as JSON."""
+        port = str(machine.free_ports(1)[0])
+        ports = {"RABBITMQ_CTL_DIST_PORT_MIN": port, "RABBITMQ_CTL_DIST_PORT_MAX": port}
+        command = [str(RABBITMQ_TOOLS / tool), *words, "--formatter", "json"]
+        done = subprocess.run(
+            command, cwd=self.folder, env=self._variables() | ports, capture_output=True, text=True
         )
-        environment = {
-            "PATH": f"{RABBITMQ_PREFIX / 'bin'}:{os.defpath}",
-            "HOME": str(folder),
-            "LC_ALL": "C.UTF-8",
-            "ERL_EPMD_ADDRESS": HOST,
-            "ERL_EPMD_PORT": str(self._mapper_port),
-            "RABBITMQ_NODENAME": "bench@localhost",
+        if done.returncode != 0:
+            raise BenchError(f"{tool} failed: {' '.join((done.stdout + done.stderr).split())}")
+        return done.stdout
+
+    def _variables(self) -> dict[str, str]:
+        folder = self.folder
+        return self._site.environment | {
+            "RABBITMQ_NODENAME": self._node_name,
             "RABBITMQ_DIST_PORT": str(self._node_port),
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": (
-                "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
-            ),
             "RABBITMQ_CONF_ENV_FILE": str(folder / "env.conf"),
             "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
             "RABBITMQ_ADVANCED_CONFIG_FILE": str(folder / "advanced.config"),
@@ -190,10 +235,15 @@ class RabbitMQ(Broker):
             "RABBITMQ_LOG_BASE": str(folder / "log"),
             "RABBITMQ_PID_FILE": str(folder / "pid"),
         }
-        # Left to Erlang, the port mapper would become a daemon that outlives the run.
-        self._spawn([str(RABBITMQ_PREFIX / "bin/epmd")], environment)
-        self._await(lambda: _accepts(self._mapper_port))
-        self._spawn([str(RABBITMQ_SERVER)], environment)
+
+    def _launch(self) -> int:
+        folder = self.folder
+        (folder / "plugins").write_text("[].\n")
+        (folder / "env.conf").write_text("")
+        (folder / "rabbitmq.conf").write_text("\n".join([*self.settings, ""]))
+        if self._alone:
+            self._start_port_mapper(self._site)
+        self._spawn([str(RABBITMQ_TOOLS / "rabbitmq-server")], self._variables())
         self._await(lambda: "completed with" in self.output() and _accepts(self.amqp_port))
         return int((folder / "pid").read_text())
 

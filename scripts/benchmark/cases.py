@@ -13,6 +13,7 @@ from .lifecycle import (
 )
 from .model import HOLDFAST, PEERS, PLAIN
 from .procedures import Backlog, Connections, Flow, Idle, Procedure, Queues, Reclaim, SlowSyncFlow
+from .replicated import ClusterFlow, Failover, Steady
 from .targets import Batches, Target, Times, TimesOrDisk, Under
 
 EVERY_BROKER = (HOLDFAST, *PEERS)
@@ -20,6 +21,7 @@ EVERY_BROKER = (HOLDFAST, *PEERS)
 NO_QUEUES = (HOLDFAST, "classic")
 ALONE = (HOLDFAST,)
 QUORUM = ("quorum",)
+REPLICATED = (HOLDFAST, *QUORUM)
 SYNC_MS = 5
 PLAIN_CASE = "1k"
 HALF_OF_PLAIN = Times(0.5, (PLAIN,))
@@ -32,6 +34,7 @@ class Case:
     procedure: Procedure
     targets: list[Target]
     brokers: tuple[str, ...] = EVERY_BROKER
+    only_when_named: bool = False
 
 
 def _small_and_soon_ready(first_step: str) -> list[Target]:
@@ -174,4 +177,40 @@ CASES = [
         NO_QUEUES,
     ),
     Case("queues", "100,000 durable queues", Queues(100_000), [Under(256, "peak_mib")], ALONE),
+    Case(
+        "cluster-1k",
+        "Three nodes: 1 KiB, window 1,000, through the leader",
+        ClusterFlow(""),
+        [Times(10, QUORUM)],
+        REPLICATED,
+    ),
+    Case(
+        "cluster-follower",
+        "Three nodes: 1 KiB, window 1,000, through a follower",
+        ClusterFlow("", through_follower=True),
+        [Times(5, QUORUM)],
+        REPLICATED,
+    ),
+    Case(
+        "cluster-await-1",
+        "Three nodes: 1 publisher awaiting each confirm",
+        ClusterFlow("--window 1"),
+        [Times(2, QUORUM)],
+        REPLICATED,
+    ),
+    Case(
+        "cluster-failover",
+        "Three nodes: from kill -9 of the leader to the next confirm",
+        Failover(9, peer_rounds=3),
+        [Under(1, "failover_s")],
+        REPLICATED,
+    ),
+    Case(
+        "cluster-steady",
+        "Three nodes: ten minutes at full load; runs only when named",
+        Steady(600),
+        [Under(1, "elections")],
+        ALONE,
+        only_when_named=True,
+    ),
 ]

@@ -2,8 +2,9 @@
 
 import contextlib
 import json
+import select
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from .brokers import Broker
 from .model import HOST, BenchError, Figures, Settings
@@ -11,6 +12,7 @@ from .model import HOST, BenchError, Figures, Settings
 # A peer may be silent for long while it recovers or flushes a backlog.
 STALL_S = 120
 HOLD_S = 3600
+WATCH_EVERY_S = 1
 FAULTS = (
     "lost",
     "duplicated",
@@ -27,7 +29,8 @@ FAULTS = (
 @contextlib.contextmanager
 def _launch(settings: Settings, broker: Broker, options: str) -> Iterator[subprocess.Popen[str]]:
     command = [str(settings.binary), "bench", "--json", "--timeout", str(STALL_S)]
-    command += ["--host", HOST, "--port", str(broker.amqp_port), "--broker-pid", str(broker.pid)]
+    command += ["--host", HOST, "--port", str(broker.amqp_port)]
+    command += [f"--broker-pid={pid}" for pid in broker.pids()]
     command += ["--queue-type", broker.queue_type, *options.split(), *settings.generator_options]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
@@ -52,14 +55,36 @@ def _read_report(process: subprocess.Popen[str]) -> Figures:
     return {name: float(value) for name, value in report.items()}
 
 
-def run(settings: Settings, broker: Broker, options: str) -> Figures:
-    """The generator's figures, and the broker's peak memory so far."""
+def run(
+    settings: Settings, broker: Broker, options: str, watch: Callable[[], None] | None = None
+) -> Figures:
+    """The generator's figures, and the broker's peak memory so far. `watch` may raise to stop."""
     with _launch(settings, broker, options) as process:
+        while watch and not select.select([process.stdout], [], [], WATCH_EVERY_S)[0]:
+            watch()
         figures = _read_report(process)
         _, complaint = process.communicate()
         if process.returncode != 0:
             raise BenchError(f"after its report, {complaint.strip()}")
     return figures | {"peak_mib": broker.peak_mib()}
+
+
+def first_report(settings: Settings, broker: Broker, options: str) -> Figures:
+    """Returns as soon as the generator has reported, and does not let it say goodbye."""
+    with _launch(settings, broker, options) as process:
+        return _read_report(process)
+
+
+@contextlib.contextmanager
+def interrupted(settings: Settings, broker: Broker) -> Iterator[None]:
+    """Full load, until the block kills the node that takes it."""
+    with _launch(settings, broker, f"--seconds {HOLD_S}") as process:
+        yield
+        report = json.loads(process.communicate()[0] or "{}")
+    if not report.get("confirmed"):
+        raise BenchError(f"there was no load to interrupt: {report.get('error', 'no report')}")
+    if faults := [name for name in FAULTS if report[name] and name != "unconfirmed"]:
+        raise BenchError(f"before the kill, messages were {', '.join(faults)}")
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ PEER_QUEUE_AGE_S = 6
 class Procedure(ABC):
     # If so, the broker may be a RabbitMQ that is running, and has just served its other queue type.
     shares_peer: bool = False
+    clustered: bool = False
 
     @abstractmethod
     def measure(self, settings: Settings, broker: Broker) -> Steps: ...

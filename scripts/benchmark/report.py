@@ -55,6 +55,7 @@ def _figures(outcomes: list[Outcome]) -> str:
         for outcome in outcomes
         for broker, steps in outcome.results.items()
         for step, figures in steps.items()
+        if figures.keys() & COLUMNS.keys()
     ]
     return _table(["Case", "Broker", *COLUMNS.values()], rows)
 

@@ -12,6 +12,8 @@ UNITS = {
     "lateness_p99_ms": " ms late at p99",
     "peak_mib": " MiB",
     "ready_s": " s to ready",
+    "failover_s": " s, median",
+    "elections": " elections",
     "disk_left_percent": "% of the full disk use",
 }
 

@@ -20,6 +20,7 @@ typedef enum {
     KIND_CHOICE,
     KIND_FLAG,
     KIND_FIELD,
+    KIND_PROCESS,
 } option_kind;
 
 typedef struct {
@@ -42,7 +43,8 @@ static const option table[] = {
     {"password", "TEXT", "guest", OTHER(KIND_TEXT, password), "its password"},
     {"vhost", "NAME", "/", OTHER(KIND_TEXT, vhost), "the virtual host"},
     {"heartbeat", "N", "60", NUMBER(heartbeat, 0, UINT16_MAX), "seconds; 0 for none"},
-    {"mode", "flow|fill|drain|resend|declare|idle", "flow", OTHER(KIND_CHOICE, mode), "what to do"},
+    {"mode", "flow|fill|append|drain|resend|declare|idle", "flow", OTHER(KIND_CHOICE, mode),
+     "what to do"},
     {"size", "BYTES", "1024", NUMBER(size, BENCH_STAMP_SIZE, 128 * HF_MIB), "of each body"},
     {"publishers", "N", "1", NUMBER(publishers, 1, 4096), "publishing connections"},
     {"consumers", "N", "1", NUMBER(consumers, 1, 4096), "consuming connections"},
@@ -83,7 +85,8 @@ static const option table[] = {
     {"connections", "N", "1", NUMBER(connections, 1, 1000000), "how many --mode idle opens"},
     {"hold", "S", "0", OTHER(KIND_SECONDS, hold_ns), "stay connected after the report"},
     {"timeout", "S", "30", OTHER(KIND_SECONDS, timeout_ns), "give up when nothing moves"},
-    {"broker-pid", "PID", "0", NUMBER(broker_pid, 0, INT32_MAX), "report this process's CPU too"},
+    {"broker-pid", "PID", NULL, OTHER(KIND_PROCESS, broker),
+     "report this process's CPU too; repeat it for a sum"},
     {"json", "", NULL, OTHER(KIND_FLAG, json), "report as one line of JSON"},
     {"help", "", NULL, OTHER(KIND_FLAG, help), "print this text"},
 };
@@ -96,6 +99,7 @@ void bench_options_print_help(void) {
          "Modes:\n"
          "  flow     publish and consume at once\n"
          "  fill     only publish\n"
+         "  append   only publish, to queues that exist and may hold messages\n"
          "  drain    consume and check a fill; repeat its --count, --size, --publishers,\n"
          "           --queues, --routing, --priorities, --keys and --stuck\n"
          "  resend   publish the --count messages of an earlier run with --ids again, and\n"
@@ -152,6 +156,12 @@ void bench_add_field(hf_buf *fields, hf_span key, const char *value) {
     }
 }
 
+static bool add_process(bench_processes *processes, uint64_t id) {
+    if (processes->count == BENCH_PROCESSES_MAX) return false;
+    processes->ids[processes->count++] = id;
+    return true;
+}
+
 static bool set(bench_options *options, const option *row, const char *text, hf_error *error) {
     void *field = (char *)options + row->offset;
     int64_t number = 0;
@@ -185,6 +195,11 @@ static bool set(bench_options *options, const option *row, const char *text, hf_
         if (key_size == 0 || key_size > UINT8_MAX || text[key_size] == '\0') break;
         bench_add_field(field, (hf_span){(const uint8_t *)text, key_size}, text + key_size + 1);
         return true;
+    case KIND_PROCESS:
+        if (!parse_integer(text, &number) || number < 1 || number > INT32_MAX) break;
+        return add_process(field, (uint64_t)number) ||
+               hf_fail(error, HF_ERR_INVALID, "--%s may be given %d times at most", row->name,
+                       BENCH_PROCESSES_MAX);
     }
     return hf_fail(error, HF_ERR_INVALID, "--%s takes %s, not '%s'", row->name, row->value, text);
 }

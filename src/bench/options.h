@@ -11,6 +11,7 @@
 typedef enum {
     BENCH_FLOW,
     BENCH_FILL,
+    BENCH_APPEND,
     BENCH_DRAIN,
     BENCH_RESEND,
     BENCH_DECLARE,
@@ -31,9 +32,19 @@ typedef enum {
     BENCH_VIA_REJECT,
 } bench_via;
 
+enum {
+    BENCH_PROCESSES_MAX = 9
+};
+
+typedef struct {
+    uint64_t ids[BENCH_PROCESSES_MAX];
+    size_t count;
+} bench_processes;
+
 typedef struct {
     const char *host, *user, *password, *vhost, *name, *queue_type;
-    uint64_t port, heartbeat, broker_pid;
+    uint64_t port, heartbeat;
+    bench_processes broker;
     unsigned mode, routing, via;
     uint64_t size, publishers, consumers, window, prefetch, ack_every, leave_unacked;
     uint64_t rate, count, queues, bindings, connections;
@@ -50,8 +61,11 @@ void bench_options_print_help(void);
 /* Adds a field of an AMQP table: an integer, a boolean or text, whichever `value` spells. */
 void bench_add_field(hf_buf *fields, hf_span key, const char *value);
 
+static inline bool bench_only_publishes(const bench_options *options) {
+    return options->mode == BENCH_FILL || options->mode == BENCH_APPEND;
+}
 static inline bool bench_publishes(const bench_options *options) {
-    return options->mode == BENCH_FLOW || options->mode == BENCH_FILL ||
+    return options->mode == BENCH_FLOW || bench_only_publishes(options) ||
            options->mode == BENCH_RESEND;
 }
 static inline bool bench_consumes(const bench_options *options) {

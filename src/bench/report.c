@@ -46,7 +46,7 @@ static void speed(const printer *out, const bench_run *run) {
     figure(out, "seconds", 6, seconds);
     figure(out, "own_cpu_us", 4, (double)run->spent.own_cpu / 1e3 / completed);
     figure(out, "own_cpu_percent", 1, 100.0 * (double)run->spent.own_cpu / (double)run->spent.wall);
-    if (run->loop.options->broker_pid > 0) {
+    if (run->loop.options->broker.count > 0) {
         figure(out, "broker_cpu_us", 4, (double)run->spent.broker_cpu / 1e3 / completed);
     }
 }

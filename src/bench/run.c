@@ -8,8 +8,11 @@
 static const bench_role plain_role = {.read_size = 4 * HF_KIB, .on_frame = bench_client_frame};
 
 static bench_times read_times(const bench_run *run) {
-    return (bench_times){bench_clock(CLOCK_MONOTONIC), bench_clock(CLOCK_PROCESS_CPUTIME_ID),
-                         run->loop.options->broker_pid > 0 ? bench_clock(run->broker_clock) : 0};
+    bench_times times = {bench_clock(CLOCK_MONOTONIC), bench_clock(CLOCK_PROCESS_CPUTIME_ID), 0};
+    for (size_t i = 0; i < run->loop.options->broker.count; i++) {
+        times.broker_cpu += bench_clock(run->broker_clocks[i]);
+    }
+    return times;
 }
 
 static void record(bench_run *run, bench_times start, uint64_t completed) {
@@ -47,7 +50,7 @@ static void run_declare(bench_run *run) {
 static bool prepare_queues(bench_run *run) {
     unsigned mode = run->loop.options->mode;
     if (!open_control(run)) return false;
-    if (mode == BENCH_DRAIN || mode == BENCH_RESEND) {
+    if (mode == BENCH_DRAIN || mode == BENCH_RESEND || mode == BENCH_APPEND) {
         return bench_topology_count(&run->control, &run->found_count);
     }
     if (bench_topology_declare(&run->control, &run->found_count) && run->found_count > 0) {
@@ -137,7 +140,7 @@ static void check_left_over(bench_run *run) {
     const bench_options *options = run->loop.options;
     bench_faults *faults = &run->traffic.ledger.faults;
     uint64_t count = 0;
-    if (options->mode == BENCH_FILL || !bench_topology_count(&run->control, &count)) return;
+    if (bench_only_publishes(options) || !bench_topology_count(&run->control, &count)) return;
     if (options->mode == BENCH_RESEND) {
         faults->duplicated += count - hf_min(count, run->found_count);
     } else {
@@ -174,13 +177,20 @@ static void run_traffic(bench_run *run) {
     check_left_over(run);
 }
 
+static bool find_broker_clocks(bench_run *run) {
+    const bench_processes *broker = &run->loop.options->broker;
+    for (size_t i = 0; i < broker->count; i++) {
+        if (clock_getcpuclockid((pid_t)broker->ids[i], &run->broker_clocks[i]) != 0) {
+            bench_loop_fail(&run->loop, "there is no process %" PRIu64, broker->ids[i]);
+        }
+    }
+    return !run->loop.failed;
+}
+
 bench_run *bench_run_new(const bench_options *options) {
     bench_run *run = hf_alloc(sizeof *run);
-    if (!bench_loop_init(&run->loop, options)) return run;
-    if (options->broker_pid > 0 &&
-        clock_getcpuclockid((pid_t)options->broker_pid, &run->broker_clock) != 0) {
-        bench_loop_fail(&run->loop, "there is no process %" PRIu64, options->broker_pid);
-    } else if (options->mode == BENCH_IDLE) {
+    if (!bench_loop_init(&run->loop, options) || !find_broker_clocks(run)) return run;
+    if (options->mode == BENCH_IDLE) {
         run_idle(run);
     } else if (options->mode == BENCH_DECLARE) {
         run_declare(run);

@@ -19,7 +19,7 @@ typedef struct {
     bench_consumer *consumers;
     size_t publisher_count, consumer_count;
     uint64_t found_count; /* Messages in the queues at the start. */
-    clockid_t broker_clock;
+    clockid_t broker_clocks[BENCH_PROCESSES_MAX];
     bench_times spent;  /* On the measured part. */
     uint64_t completed; /* Messages, queues or connections in it; 0 if it broke off. */
 } bench_run;

@@ -187,6 +187,25 @@ def test_a_drain_checks_a_fill_and_leaves_some_unacked(bench, channel):
     await_ready(channel, bench.queue, 10)
 
 
+def test_an_append_needs_the_queue_and_keeps_what_it_holds(bench, channel):
+    assert "404 NOT_FOUND" in bench.fails("--mode append --count 2")["error"]
+    bench.passes("--mode fill --count 3")
+    assert bench.passes("--mode append --count 2")["confirmed"] == 2
+    await_ready(channel, bench.queue, 5)
+
+
+def test_the_cpu_of_several_processes_is_summed(bench, broker):
+    with subprocess.Popen(["sleep", str(PATIENCE_S)]) as sleeper:
+        try:
+            idle, busy = f"--broker-pid {sleeper.pid}", f"--broker-pid {broker.process.pid}"
+            bench.passes("--count 500")
+            alone = bench.passes(f"--count 500 {idle}")["broker_cpu_us"]
+            assert bench.passes(f"--count 500 {idle} {busy} {idle}")["broker_cpu_us"] > alone == 0
+        finally:
+            sleeper.kill()
+    assert f"no process {sleeper.pid}" in bench.fails(f"--count 1 {busy} {idle}")["error"]
+
+
 def test_messages_carry_what_was_asked_for(bench, channel):
     bench.passes("--mode fill --count 40 --ids --priorities 3 --expiration 60000")
     sent = [channel.basic_get(bench.queue, auto_ack=True)[1] for _ in range(40)]
@@ -379,6 +398,8 @@ def test_refusals_are_quoted(bench):
         ("--keys 9000000 --publishers 2", "too many keys"),
         ("--mode resend --count 1", "--mode resend needs --ids"),
         ("--stuck 5 --keys 1 --count 9", "--stuck needs"),
+        ("--broker-pid 0", "--broker-pid takes PID"),
+        ("--broker-pid 1 " * 10, "9 times at most"),
         ("--speed 1", "unknown option '--speed'"),
         ("--size", "--size needs a value"),
     ],
