@@ -1,5 +1,7 @@
 #include "store/appender.h"
 
+#define ZEROS_SIZE (512 * HF_KIB)
+
 /* Sets room aside for a segment: less than usual when the disk is short, so that acks go on. */
 static bool allocate(hf_appender *appender, hf_file *file, size_t entry_size, uint64_t *size,
                      hf_error *error) {
@@ -33,7 +35,7 @@ static bool roll(hf_appender *appender, const hf_entry_header *first, hf_error *
     hf_file_close(&appender->segment);
     hf_segment_header header = {appender->header.number + 1, hf_mix(appender->seed++),
                                 first->address};
-    hf_file_id spare = {HF_FILE_SPARE, appender->spare};
+    hf_file_id spare = {HF_FILE_SPARE, appender->spare.number};
     hf_file_id id = {HF_FILE_SEGMENT, header.number};
     hf_file_name from = hf_file_name_of(spare);
     hf_file_name to = hf_file_name_of(id);
@@ -42,9 +44,10 @@ static bool roll(hf_appender *appender, const hf_entry_header *first, hf_error *
         !disk->rename(disk, from.text, to.text, error)) {
         return false;
     }
-    appender->spare = 0;
     appender->header = header;
     appender->segment_end = header.base + size - HF_DISK_BLOCK;
+    appender->written_end = appender->spare.recycled ? appender->segment_end : header.base;
+    appender->spare = (hf_spare){0};
     HF_VEC_PUSH(appender->created, (hf_new_segment){header.number, header.base, size});
     return disk->sync_folder(disk, error) && disk->space(disk, &appender->space, error) &&
            hf_file_open(disk, id, HF_OPEN_WRITE | HF_OPEN_DIRECT, &appender->segment, error);
@@ -52,6 +55,18 @@ static bool roll(hf_appender *appender, const hf_entry_header *first, hf_error *
 
 static uint64_t end_of(const hf_sealed_entry *entry) {
     return entry->header.address + hf_entry_size(&entry->header);
+}
+
+/* A sync of blocks that were never written must also sync the file's map, which takes about as long
+ * again. So a small write brings zeros for the next hundred. */
+static bool write_ahead(hf_appender *appender, uint64_t end, hf_error *error) {
+    static _Alignas(HF_DISK_BLOCK) uint8_t zeros[ZEROS_SIZE];
+    size_t size = hf_block_floor(hf_min(appender->segment_size / 4, sizeof zeros));
+    if (end < appender->written_end || end - appender->synced > size / 8) return true;
+    size = hf_min(size, appender->segment_end - end);
+    appender->written_end = end + size;
+    uint64_t position = hf_segment_position(appender->header.base, end);
+    return size == 0 || appender->disk->write(&appender->segment, position, zeros, size, error);
 }
 
 /* Writes and syncs those that fit the open segment. Returns how many, 0 on failure. */
@@ -69,9 +84,10 @@ static size_t write_some(hf_appender *appender, hf_sealed_entry *entries, size_t
             return 0;
         }
     }
-    if (!disk->sync(&appender->segment, error)) return 0;
+    uint64_t end = end_of(&entries[written - 1]);
+    if (!write_ahead(appender, end, error) || !disk->sync(&appender->segment, error)) return 0;
     appender->sync_count++;
-    appender->synced = end_of(&entries[written - 1]);
+    appender->synced = end;
     return written;
 }
 

@@ -19,12 +19,17 @@ typedef struct {
 } hf_new_segment;
 
 typedef struct {
+    uint64_t number; /* 0 for none. */
+    bool recycled;   /* Its blocks have been written before. */
+} hf_spare;
+
+typedef struct {
     hf_disk *disk;
     size_t segment_size;
     uint64_t seed;
     uint64_t synced;          /* The address up to which all is durable. */
     hf_segment_header header; /* Of the last segment. */
-    uint64_t spare;           /* A spare file to use next, or 0. */
+    hf_spare spare;           /* To use next. */
     bool was_cut;             /* The last segment has entries from `synced` on that are void. */
 
     /* For the loop thread to take after each write. */
@@ -34,6 +39,7 @@ typedef struct {
 
     hf_file segment; /* Closed at first: each run starts a new one, and so never fixes a tail. */
     uint64_t segment_end; /* The address at which it is full. */
+    uint64_t written_end; /* Up to this address, its blocks have been written before. */
     hf_file hint;
 } hf_appender;
 

@@ -78,7 +78,7 @@ static void take_appender_news(hf_store *store, hf_appender *appender) {
     if (appender->space.total != 0) store->stats.disk_available = appender->space.available;
     appender->created.count = 0;
     appender->space.total = 0;
-    if (appender->spare != 0) HF_VEC_PUSH(store->sweep.spares, appender->spare);
+    if (appender->spare.number != 0) HF_VEC_PUSH(store->sweep.spares, appender->spare);
     store->sweep.spare_lent = false;
     store->stats.sync_count = appender->sync_count;
 }
@@ -129,7 +129,8 @@ uint64_t hf_commit_turn(hf_store *store, uint64_t now_ms) {
     }
     hf_sweep_state *sweep = &store->sweep;
     sweep->spare_lent = sweep->spares.count > 0;
-    commit->appender.spare = sweep->spare_lent ? sweep->spares.items[--sweep->spares.count] : 0;
+    commit->appender.spare =
+        sweep->spare_lent ? sweep->spares.items[--sweep->spares.count] : (hf_spare){0};
     commit->job = (hf_job){.run = write_entries, .done = entries_written};
     commit->running = true;
     store->workers->submit(store->workers, HF_LANE_JOURNAL, &commit->job);

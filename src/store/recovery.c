@@ -229,7 +229,8 @@ static void retire_leftovers(hf_store *store, const hf_file_ids *present) {
             store->next_file_number = hf_max(store->next_file_number, id.number + 1);
         }
         /* The appender makes spare 0 for itself whenever it has none. */
-        if (id.kind == HF_FILE_SPARE && id.number != 0) HF_VEC_PUSH(store->sweep.spares, id.number);
+        if (id.kind == HF_FILE_SPARE && id.number != 0)
+            HF_VEC_PUSH(store->sweep.spares, (hf_spare){id.number, false});
         if (id.kind != HF_FILE_SPARE && !has_file(&named, id)) {
             HF_VEC_PUSH(store->sweep.retired, (hf_retired_file){id, 0, 0});
         }

@@ -56,7 +56,7 @@ typedef struct {
     bool running;
     bool wanted;
     HF_VEC(hf_retired_file) retired;
-    HF_VEC(uint64_t) spares;
+    HF_VEC(hf_spare) spares;
     bool spare_lent;
     uint64_t hint_synced_at; /* The address that the hint had. */
 } hf_sweep_state;

@@ -75,8 +75,9 @@ static void swept(hf_job *job) {
     if (self->ok) {
         store->stats.disk_available = self->space.available;
         for (size_t i = 0; i < self->spares.count; i++) {
-            uint64_t spare = self->spares.items[i].spare;
-            if (spare != 0) HF_VEC_PUSH(store->sweep.spares, spare);
+            new_spare made = self->spares.items[i];
+            if (made.spare != 0)
+                HF_VEC_PUSH(store->sweep.spares, (hf_spare){made.spare, made.segment != 0});
         }
     } else {
         hf_store_fail(store, &self->error);
@@ -96,7 +97,7 @@ static void plan(hf_store *store, sweep_job *self) {
     size_t wanted = spares_wanted(store);
     while (state->spares.count > wanted) {
         HF_VEC_PUSH(self->removals,
-                    (hf_file_id){HF_FILE_SPARE, state->spares.items[--state->spares.count]});
+                    (hf_file_id){HF_FILE_SPARE, state->spares.items[--state->spares.count].number});
     }
     uint64_t unreachable = store->checkpoint.version;
     const hf_link *oldest = store->reads.pins.first;
