@@ -60,6 +60,22 @@ def test_killed_leaders_lose_nothing_that_was_confirmed(make_cluster, size):
     consume_in_order(cluster.follower(), "orders", 0, kept)
 
 
+def test_followers_of_a_killed_leader_do_not_wait_for_the_election_timeout(cluster):
+    on_a_follower(cluster, lambda channel: channel.queue_declare("orders", durable=True))
+
+    def fails_over_at_once():
+        leader, follower = cluster.start().leader(), cluster.follower()
+        with Publisher(leader, "orders") as publisher:
+            eventually(lambda: publisher.confirmed >= 100, "confirms")
+            watch = Stopwatch()
+            leader.kill()
+        eventually(lambda: follower.status()["leader_id"] not in (None, leader.id), "an election")
+        return watch.ms() < 400
+
+    # A busy machine may spoil any one try.
+    eventually(fails_over_at_once, "a quick fail-over")
+
+
 def test_topology_and_policies_survive(cluster):
     def declare(channel):
         outer = declare_exchange(channel, "topic", durable=True)
