@@ -3,7 +3,6 @@
 #include "cluster/ballot.h"
 
 /* So that a heartbeat is never far back in the socket. */
-#define PART_SIZE_MAX HF_MIB
 #define UNSENT_MAX HF_MIB
 
 void hf_sender_reset(hf_sender *sender) {
@@ -76,9 +75,10 @@ static void send_append(hf_peer *peer, hf_packet packet, uint64_t previous, hf_s
 
 static void send_part(hf_peer *peer, hf_packet packet, const hf_entry_view *entry) {
     hf_sender *sender = &peer->sender;
+    size_t size_max = peer->node->options.store.sizes.window_size;
     hf_span rest = {entry->records.data + sender->part_size,
                     entry->records.size - sender->part_size};
-    if (sender->part_size == 0 && rest.size <= PART_SIZE_MAX) {
+    if (sender->part_size == 0 && rest.size <= size_max) {
         packet.entry_term = entry->term;
         send_append(peer, packet, sender->next++ - 1, rest);
         return;
@@ -86,10 +86,10 @@ static void send_part(hf_peer *peer, hf_packet packet, const hf_entry_view *entr
     size_t start = 0;
     hf_buf *out = hf_wire_start(peer->wire, &start);
     hf_buf_add_u64(out, sender->part_size);
-    hf_buf_add(out, (hf_span){rest.data, hf_min(rest.size, PART_SIZE_MAX)});
+    hf_buf_add(out, (hf_span){rest.data, hf_min(rest.size, size_max)});
     hf_wire_send(peer->wire, HF_FRAME_ENTRY_PART, start);
-    sender->part_size += PART_SIZE_MAX;
-    if (rest.size > PART_SIZE_MAX) return;
+    sender->part_size += size_max;
+    if (rest.size > size_max) return;
     /* With no records of its own, it takes the parts. */
     sender->part_size = 0;
     packet.entry_term = entry->term;

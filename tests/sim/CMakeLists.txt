@@ -3,8 +3,10 @@ add_library(hf_sim STATIC codec.c disk.c file.c folder.c node.c workers.c)
 target_link_libraries(hf_sim PUBLIC hf_broker)
 
 file(GLOB casts CONFIGURE_DEPENDS plain/*.c life/*.c)
-add_executable(simulate faults.c history.c main.c payload.c report.c scenario.c world.c ${casts})
-target_link_libraries(simulate hf_sim)
+file(GLOB cluster CONFIGURE_DEPENDS cluster/*.c)
+add_executable(simulate faults.c history.c main.c payload.c report.c scenario.c world.c ${casts}
+                        ${cluster})
+target_link_libraries(simulate hf_sim hf_cluster)
 
 # Two halves, so that they can run at once.
 foreach(first 1 1001)

@@ -11,8 +11,8 @@ static const char *const call_names[SIM_CALL_COUNT] = {
     "open", "create", "read",   "write", "sync", "allocate",
     "size", "rename", "remove", "sync",  "list", "space",
 };
-static const char *const lane_names[] = {"journal", "reader", "checkpoint", "compaction",
-                                         "recovery"};
+static const char *const lane_names[] = {"journal",    "reader", "checkpoint",
+                                         "compaction", "copy",   "recovery"};
 
 static bool is_segment(const char *name) {
     return sim_name_ends_with(name, ".seg");
@@ -64,13 +64,13 @@ static void shorten_tail(sim_faults *faults, size_t count) {
     faults->tail_synced_count = faults->tail.count;
 }
 
-static void track_tail(sim_faults *faults, const sim_call *call, sim_verdict verdict) {
+static void track_tail(sim_faults *faults, const sim_call *call, hf_lane lane,
+                       sim_verdict verdict) {
     if (!is_segment(call->name)) return;
     if (call->kind == SIM_CALL_WRITE) {
         HF_VEC_PUSH(faults->tail, (sim_extent){call->inode->id, call->position, call->size});
         faults->written_ms = faults->node->now_ms;
-    } else if (call->kind == SIM_CALL_SYNC && verdict == SIM_PROCEED &&
-               faults->node->workers.lane == HF_LANE_JOURNAL &&
+    } else if (call->kind == SIM_CALL_SYNC && verdict == SIM_PROCEED && lane == HF_LANE_JOURNAL &&
                faults->tail.count > faults->tail_synced_count) {
         shorten_tail(faults, faults->tail_synced_count);
     }
@@ -124,15 +124,18 @@ static sim_verdict meddle(void *context, const sim_call *call) {
     } else {
         faults->interleave(faults->context);
     }
+    /* A node of a cluster recovers in a job. */
+    if (lane == HF_LANE_JOURNAL && faults->node->broker == NULL) lane = SIM_RECOVERY;
     sim_verdict verdict = faults->node->disk.halted ? SIM_HALT : spring(faults, call, lane);
     if (verdict == SIM_PROCEED && faults->skip != SIM_SKIP_NONE &&
         sync_kind(call) == faults->skip) {
         verdict = SIM_SKIP;
     }
-    sim_trace(faults->report, "    %s: %s %s %" PRIu64 "+%" PRIu64 "%s", lane_names[lane],
-              call_names[call->kind], call->name, call->position, call->size, endings[verdict]);
+    sim_trace(faults->report, "    %s%s: %s %s %" PRIu64 "+%" PRIu64 "%s", faults->label,
+              lane_names[lane], call_names[call->kind], call->name, call->position, call->size,
+              endings[verdict]);
     count(faults, call, lane);
-    track_tail(faults, call, verdict);
+    track_tail(faults, call, lane, verdict);
     /* Damage that is being replaced can do no more harm, and could not be put right later. */
     if (replaces_flip(faults, call)) sim_faults_heal(faults);
     return verdict;
@@ -145,6 +148,34 @@ void sim_faults_install(sim_faults *faults) {
 
 void sim_faults_free(sim_faults *faults) {
     free(faults->tail.items);
+}
+
+void sim_faults_set_trap(sim_faults *faults, sim_random *random, sim_verdict verdict, hf_lane lane,
+                         unsigned calls) {
+    uint64_t to_pass = sim_magnitude(random, calls == SIM_ANY_CALL ? 7 : 4) - 1;
+    faults->trap = (sim_trap){verdict, lane, calls, to_pass};
+}
+
+void sim_faults_set_any_trap(sim_faults *faults, sim_random *random, hf_lane lane) {
+    static const unsigned failing[] = {
+        1U << SIM_CALL_SYNC | 1U << SIM_CALL_SYNC_FOLDER,
+        1U << SIM_CALL_WRITE,
+        1U << SIM_CALL_READ,
+        SIM_ANY_CALL,
+    };
+    if (sim_one_in(random, 3)) {
+        sim_faults_set_trap(faults, random, SIM_FAIL, lane,
+                            failing[sim_below(random, HF_COUNT(failing))]);
+    } else {
+        sim_faults_set_trap(faults, random, SIM_HALT, lane, SIM_ANY_CALL);
+    }
+}
+
+sim_mark sim_faults_cut_mark(const sim_faults *faults) {
+    static const sim_mark marks[] = {SIM_MARK_CUT_JOURNAL,    SIM_MARK_CUT_READ,
+                                     SIM_MARK_CUT_CHECKPOINT, SIM_MARK_CUT_COMPACTION,
+                                     SIM_MARK_CUT_COPY,       SIM_MARK_CUT_RECOVERY};
+    return marks[faults->halted_in];
 }
 
 void sim_faults_forget(sim_faults *faults) {

@@ -43,6 +43,7 @@ typedef struct {
     sim_report *report;
     sim_random random;
     sim_skip skip;
+    char label[8];                     /* Starts its lines in the trace. */
     void (*interleave)(void *context); /* Called ahead of each disk call that a job makes. */
     void *context;
 
@@ -61,6 +62,12 @@ typedef struct {
 /* Fill the fields down to `context` first. */
 void sim_faults_install(sim_faults *faults);
 void sim_faults_free(sim_faults *faults);
+/* Both draw how many calls go through first. */
+void sim_faults_set_trap(sim_faults *faults, sim_random *random, sim_verdict verdict, hf_lane lane,
+                         unsigned calls);
+void sim_faults_set_any_trap(sim_faults *faults, sim_random *random, hf_lane lane);
+/* For a power cut in the call that a trap has halted. */
+sim_mark sim_faults_cut_mark(const sim_faults *faults);
 /* For each new process. */
 void sim_faults_forget(sim_faults *faults);
 /* The broker has had its chance to record how far the journal is durable. */

@@ -34,6 +34,9 @@ typedef struct {
     HF_VEC(sim_ticketed) tickets; /* Of this run's changes. */
     uint32_t polled;              /* So many of them have committed. */
     uint32_t last_crashed_run;
+    /* What is transient, and from before the first of these, must have gone. From before the
+     * second, it may have. */
+    uint32_t last_cold_run, last_cool_run;
 } sim_history;
 
 void sim_history_free(sim_history *history);

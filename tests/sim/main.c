@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "sim/cluster/story.h"
 #include "sim/scenario.h"
 
 enum {
@@ -17,14 +18,14 @@ enum {
 
 static const char usage[] =
     "usage: simulate [--seed FIRST] [--count N] [--trace] [--require-coverage]\n"
-    "                [--skip-sync journal|checkpoint|index|pack|folder|hint]\n";
+    "                [--cluster | --skip-sync journal|checkpoint|index|pack|folder|hint]\n";
 static const char *const skip_names[SIM_SKIP_COUNT] = {"none", "journal", "checkpoint", "index",
                                                        "pack", "folder",  "hint"};
 
 typedef struct {
     uint64_t first, count;
     sim_skip skip;
-    bool trace, require_coverage;
+    bool cluster, trace, require_coverage;
 } settings;
 
 static bool parse_number(const char *text, uint64_t *number) {
@@ -43,28 +44,38 @@ static bool parse_skip(const char *text, sim_skip *skip) {
 
 static bool parse(int argc, char **argv, settings *wanted) {
     static const struct option options[] = {
-        {"seed", required_argument, NULL, 's'},       {"count", required_argument, NULL, 'n'},
-        {"skip-sync", required_argument, NULL, 'k'},  {"trace", no_argument, NULL, 't'},
-        {"require-coverage", no_argument, NULL, 'c'}, {0},
+        {"seed", required_argument, NULL, 's'},
+        {"count", required_argument, NULL, 'n'},
+        {"skip-sync", required_argument, NULL, 'k'},
+        {"trace", no_argument, NULL, 't'},
+        {"require-coverage", no_argument, NULL, 'c'},
+        {"cluster", no_argument, NULL, 'r'},
+        {0},
     };
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == '?') return false;
         if (option == 's' && !parse_number(optarg, &wanted->first)) return false;
         if (option == 'n' && !parse_number(optarg, &wanted->count)) return false;
         if (option == 'k' && !parse_skip(optarg, &wanted->skip)) return false;
+        wanted->cluster |= option == 'r';
         wanted->trace |= option == 't';
         wanted->require_coverage |= option == 'c';
     }
-    return optind == argc && wanted->count > 0;
+    return optind == argc && wanted->count > 0 &&
+           (!wanted->cluster || wanted->skip == SIM_SKIP_NONE);
 }
 
-static bool run_seed(uint64_t seed, sim_skip skip, sim_report *report) {
+static bool run_seed(uint64_t seed, const settings *wanted, sim_report *report) {
     fflush(stdout);
     pid_t child = fork();
     HF_ASSERT(child >= 0);
     if (child == 0) {
         alarm(SEED_SECONDS_MAX);
-        sim_scenario_run(seed, skip, report);
+        if (wanted->cluster) {
+            sim_story_run(seed, report);
+        } else {
+            sim_scenario_run(seed, wanted->skip, report);
+        }
         exit(EXIT_SUCCESS);
     }
     int status = 0;
@@ -88,14 +99,14 @@ int main(int argc, char **argv) {
     report->tracing = wanted.trace;
 
     for (uint64_t seed = wanted.first; seed - wanted.first < wanted.count; seed++) {
-        if (run_seed(seed, wanted.skip, report)) continue;
+        if (run_seed(seed, &wanted, report)) continue;
         printf("seed %" PRIu64 " failed. Replay it with:\n  %s --seed %" PRIu64 " --trace", seed,
                argv[0], seed);
         if (wanted.skip != SIM_SKIP_NONE) printf(" --skip-sync %s", skip_names[wanted.skip]);
-        putchar('\n');
+        puts(wanted.cluster ? " --cluster" : "");
         return EXIT_FAILURE;
     }
-    bool covered = sim_print_coverage(report);
+    bool covered = sim_print_coverage(report, wanted.cluster);
     printf("%" PRIu64 " seeds from %" PRIu64 " kept every promise\n", wanted.count, wanted.first);
     return covered || !wanted.require_coverage ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -5,9 +5,6 @@ enum {
     TURNS_MAX = 100000
 };
 
-/* A day in 2027. */
-#define FIRST_WALL_MS 1800000000000
-
 static uint64_t monotonic_us(hf_clock *clock) {
     return HF_CONTAINER(clock, sim_node, clock)->now_ms * 1000;
 }
@@ -30,7 +27,7 @@ void sim_node_init(sim_node *node, uint64_t seed) {
         .random = sim_random_of(seed),
         .clock = {monotonic_us, wall_us},
         .codec = sim_codec(),
-        .wall_offset_ms = FIRST_WALL_MS,
+        .wall_offset_ms = SIM_FIRST_WALL_MS,
     };
     sim_disk_init(&node->disk, sim_next(&node->random), 256 * HF_MIB);
     sim_workers_init(&node->workers, sim_next(&node->random));

@@ -11,6 +11,9 @@
 #include "sim/disk.h"
 #include "sim/workers.h"
 
+/* A day in 2027. */
+#define SIM_FIRST_WALL_MS 1800000000000
+
 /* Must not move once initialised. */
 typedef struct {
     sim_disk disk;

@@ -23,12 +23,13 @@ void sim_violation(const char *format, ...) {
     _Exit(SIM_EXIT_VIOLATION);
 }
 
-bool sim_print_coverage(const sim_report *report) {
+bool sim_print_coverage(const sim_report *report, bool of_cluster) {
 #define SIM_MARK_TEXT(name, text) text,
-    static const char *const texts[] = {SIM_MARKS(SIM_MARK_TEXT)};
+    static const char *const texts[] = {SIM_MARKS(SIM_MARK_TEXT) SIM_CLUSTER_MARKS(SIM_MARK_TEXT)};
 #undef SIM_MARK_TEXT
     bool complete = true;
     for (size_t i = 0; i < SIM_MARK_COUNT; i++) {
+        if ((i >= SIM_MARK_CUT_COPY) != of_cluster) continue;
         bool reached = report->marks[i] > 0;
         printf("%12" PRIu64 "  %s%s\n", report->marks[i], texts[i], reached ? "" : ": NOT REACHED");
         complete &= reached;

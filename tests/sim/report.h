@@ -5,8 +5,7 @@
 
 #include "base/base.h"
 
-/* The cuts are in the order of hf_lane, with recovery last. The reads and merges of index
- * files are in the order of hf_table. */
+/* The reads and merges of index files are in the order of hf_table. */
 #define SIM_MARKS(X)                                                                               \
     X(CUT_JOURNAL, "power cuts in a journal job")                                                  \
     X(CUT_READ, "power cuts in a cold read")                                                       \
@@ -92,11 +91,42 @@
     X(STREAM_SOUGHT, "stream readers that began at a time or an offset")                           \
     X(STREAM_TRIMMED, "stream messages that retention had to drop")
 
+#define SIM_CLUSTER_MARKS(X)                                                                       \
+    X(CUT_COPY, "power cuts in a copy")                                                            \
+    X(CUT_INSTALL, "ends of the process while copied files were put in place")                     \
+    X(BLACKOUT, "ends of all processes at once")                                                   \
+    X(NODE_STOP, "graceful stops")                                                                 \
+    X(PAUSE, "pauses")                                                                             \
+    X(HANG, "hanging disks")                                                                       \
+    X(CROWDED, "full disks")                                                                       \
+    X(PARTITION, "partitions")                                                                     \
+    X(ONE_WAY, "one-way partitions")                                                               \
+    X(RESET, "resets")                                                                             \
+    X(LATE, "deliveries over a second late")                                                       \
+    X(NODE_JUMP, "jumps of one node's clock")                                                      \
+    X(WIPE, "wiped folders")                                                                       \
+    X(RUINED, "folders that could not be recovered")                                               \
+    X(REPAIRED, "damaged nodes repaired from a peer")                                              \
+    X(FAIL_OVER, "changes of the serving node")                                                    \
+    X(USURPED, "nodes that served on after another had begun")                                     \
+    X(TRANSFER, "transfers of leadership asked for")                                               \
+    X(ADDED, "members added")                                                                      \
+    X(REMOVED, "members removed")                                                                  \
+    X(GROWN, "clusters founded on a single node's data")                                           \
+    X(JOURNAL_CUT, "journal cuts")                                                                 \
+    X(JOURNAL_CUT_ACROSS, "journal cuts that crossed segments")                                    \
+    X(CATCH_UP, "reads of the journal for a follower")                                             \
+    X(COPIED, "copies put in place")                                                               \
+    X(COPIED_BEHIND, "copies for a member that was behind")                                        \
+    X(PARTS, "entries that came in several parts")                                                 \
+    X(COMPARED, "comparisons of all members' state")
+
 typedef enum {
 #define SIM_MARK_NAME(name, text) SIM_MARK_##name,
     SIM_MARKS(SIM_MARK_NAME)
+    SIM_CLUSTER_MARKS(SIM_MARK_NAME)
 #undef SIM_MARK_NAME
-    SIM_MARK_COUNT
+        SIM_MARK_COUNT
 } sim_mark;
 
 typedef struct {
@@ -111,5 +141,5 @@ void sim_trace(const sim_report *report, const char *format, ...) HF_PRINTF(2);
 _Noreturn void sim_violation(const char *format, ...) HF_PRINTF(1);
 #define SIM_REQUIRE(condition, ...) ((condition) ? (void)0 : sim_violation(__VA_ARGS__))
 
-/* False when some count is 0. */
-bool sim_print_coverage(const sim_report *report);
+/* Of a single node, or of what only a cluster has. False when some count is 0. */
+bool sim_print_coverage(const sim_report *report, bool of_cluster);

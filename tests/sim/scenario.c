@@ -10,26 +10,6 @@ enum {
     STRAGGLER_ODDS = 40,
 };
 
-static void set_trap(sim_world *world, sim_verdict verdict, hf_lane lane, unsigned calls) {
-    uint64_t to_pass = sim_magnitude(&world->stage.random, calls == SIM_ANY_CALL ? 7 : 4) - 1;
-    world->faults.trap = (sim_trap){verdict, lane, calls, to_pass};
-}
-
-static void set_any_trap(sim_world *world, hf_lane lane) {
-    static const unsigned failing[] = {
-        1U << SIM_CALL_SYNC | 1U << SIM_CALL_SYNC_FOLDER,
-        1U << SIM_CALL_WRITE,
-        1U << SIM_CALL_READ,
-        SIM_ANY_CALL,
-    };
-    if (sim_one_in(&world->stage.random, 3)) {
-        set_trap(world, SIM_FAIL, lane,
-                 failing[sim_below(&world->stage.random, HF_COUNT(failing))]);
-    } else {
-        set_trap(world, SIM_HALT, lane, SIM_ANY_CALL);
-    }
-}
-
 static void flip_somewhere(sim_world *world) {
     sim_faults_flip(&world->faults, sim_one_in(&world->stage.random, 4));
 }
@@ -40,11 +20,12 @@ static void start_roughly(sim_world *world) {
     if (sim_one_in(&world->stage.random, 6)) flip_somewhere(world);
     if (sim_one_in(&world->stage.random, 12)) sim_world_jump(world);
     while (sim_one_in(&world->stage.random, 3)) {
-        set_any_trap(world, SIM_RECOVERY);
+        sim_faults_set_any_trap(&world->faults, &world->stage.random, SIM_RECOVERY);
         sim_world_start(world);
         sim_world_crash(world);
     }
-    if (sim_one_in(&world->stage.random, 4)) set_any_trap(world, SIM_RECOVERY);
+    if (sim_one_in(&world->stage.random, 4))
+        sim_faults_set_any_trap(&world->faults, &world->stage.random, SIM_RECOVERY);
     sim_world_start(world);
 }
 
@@ -157,7 +138,8 @@ static void damage_the_last_write(sim_world *world) {
     sim_world_crash(world);
     sim_faults_flip(&world->faults, true);
     if (sim_one_in(&world->stage.random, 2))
-        set_trap(world, SIM_FAIL, SIM_RECOVERY, 1U << SIM_CALL_READ);
+        sim_faults_set_trap(&world->faults, &world->stage.random, SIM_FAIL, SIM_RECOVERY,
+                            1U << SIM_CALL_READ);
     sim_world_start(world);
 }
 
@@ -165,7 +147,8 @@ static void choose_fault(sim_world *world) {
     sim_random *random = &world->stage.random;
     uint64_t choice = sim_below(random, 10);
     if (choice < 6) {
-        set_any_trap(world, (hf_lane)sim_below(random, HF_LANE_COUNT));
+        sim_faults_set_any_trap(&world->faults, &world->stage.random,
+                                (hf_lane)sim_below(random, HF_LANE_COPY));
     } else if (choice == 6) {
         flip_somewhere(world);
     } else if (choice == 7) {

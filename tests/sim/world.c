@@ -8,7 +8,7 @@ static size_t draw_size(sim_random *random, size_t most_blocks) {
     return HF_DISK_BLOCK * sim_between(random, 1, most_blocks);
 }
 
-static hf_store_sizes draw_sizes(sim_random *random) {
+hf_store_sizes sim_draw_sizes(sim_random *random) {
     hf_store_sizes sizes = {.segment_size = 16 * HF_KIB << sim_below(random, 3)};
     sizes.block_size = draw_size(random, 4);
     sizes.unsynced_max = draw_size(random, 16);
@@ -104,7 +104,7 @@ void sim_world_init(sim_world *world, uint64_t seed, sim_skip skip, sim_report *
     sim_node *node = &world->node;
     sim_node_init(node, sim_next(&world->stage.random));
     world->zero = (sim_moment){sim_node_wall_ms(node), sim_node_wall_ms(node)};
-    node->sizes = draw_sizes(&world->stage.random);
+    node->sizes = sim_draw_sizes(&world->stage.random);
     world->jumpy = sim_one_in(&world->stage.random, 2);
     world->small_disk = sim_one_in(&world->stage.random, 3);
     if (world->small_disk) {
@@ -200,7 +200,7 @@ static void end_process(sim_world *world, bool halted) {
     } else {
         sim_trace(world->stage.report, "== power cut");
         sim_disk_cut_power(&world->node.disk);
-        marks[halted ? SIM_MARK_CUT_JOURNAL + world->faults.halted_in : SIM_MARK_CUT_BETWEEN]++;
+        marks[halted ? sim_faults_cut_mark(&world->faults) : SIM_MARK_CUT_BETWEEN]++;
     }
 }
 
@@ -272,7 +272,9 @@ static void see_open_fail(sim_world *world, const hf_error *error) {
 /* False when the process ended first. */
 static bool become_ready(sim_world *world) {
     sim_node *node = &world->node;
-    sim_history_begin_run(&world->stage.history);
+    sim_history *history = &world->stage.history;
+    sim_history_begin_run(history);
+    history->last_cold_run = history->last_cool_run = sim_history_run(history);
     world->stage.stopping = false;
     world->stage.broker = node->broker;
     world->stuck = 0;
@@ -316,7 +318,7 @@ void sim_world_start(sim_world *world) {
         sim_faults_forget(&world->faults);
         /* The sizes follow the disk's, which its owner may change. */
         if (!world->small_disk && sim_one_in(&world->stage.random, 16))
-            node->sizes = draw_sizes(&world->stage.random);
+            node->sizes = sim_draw_sizes(&world->stage.random);
         world->largest_segment = hf_max(world->largest_segment, node->sizes.segment_size);
         world->stage.segment_size = node->sizes.segment_size;
         pass_downtime(world);

@@ -24,6 +24,9 @@ typedef struct {
     hf_ticket stuck; /* Was open when the broker failed. */
 } sim_world;
 
+/* Tiny ones. */
+hf_store_sizes sim_draw_sizes(sim_random *random);
+
 void sim_world_init(sim_world *world, uint64_t seed, sim_skip skip, sim_report *report);
 void sim_world_free(sim_world *world);
 

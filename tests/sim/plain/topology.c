@@ -116,9 +116,11 @@ void sim_topology_session_closed(sim_topology *topology, const hf_session *sessi
     }
 }
 
-static bool is_left_over(const sim_topology *topology, const sim_entity *entity) {
-    return (!entity->durable || entity->exclusive) &&
-           entity->run != sim_history_run(topology->history);
+/* A fail-over ends what went with its clients, and only a restart ends all that is transient. */
+static bool is_left_over(const sim_history *history, const sim_entity *entity, uint32_t restart) {
+    if (entity->durable && !entity->exclusive) return false;
+    bool needs_clients = entity->exclusive || (entity->is_queue && entity->auto_delete);
+    return entity->run < (needs_clients ? sim_history_run(history) : restart);
 }
 
 static bool is_going(const sim_entity *entity) {
@@ -140,7 +142,7 @@ static bool may_auto_delete(const sim_topology *topology, const sim_entity *exch
 static void see_gone(sim_topology *topology, sim_entity *entity) {
     sim_history *history = topology->history;
     sim_trace(history->report, "%s of tag %" PRIu64 " is gone", name_of(entity), entity->tag);
-    SIM_REQUIRE(entity->may_vanish || is_left_over(topology, entity) ||
+    SIM_REQUIRE(entity->may_vanish || is_left_over(history, entity, history->last_cool_run) ||
                     may_auto_delete(topology, entity) ||
                     sim_history_learn(history, entity->deleted, SIM_KEPT),
                 "P1 or P3: %s is gone, though nobody deleted it", name_of(entity));
@@ -156,7 +158,8 @@ static void see_there(sim_topology *topology, sim_entity *entity) {
     sim_history *history = topology->history;
     SIM_REQUIRE(entity->phase != SIM_GONE && sim_fate_of(history, entity->deleted) != SIM_KEPT,
                 "P1: %s is back after it had gone", name_of(entity));
-    SIM_REQUIRE(!is_left_over(topology, entity), "%s outlived a restart", name_of(entity));
+    SIM_REQUIRE(!is_left_over(history, entity, history->last_cold_run), "%s outlived a restart",
+                name_of(entity));
     entity->phase = SIM_SEEN;
     if (sim_in_this_run(history, entity->deleted)) return;
     sim_history_learn(history, entity->deleted, SIM_LOST);

@@ -1,0 +1,13 @@
+/* mishaps.h: what befalls a cluster, and what its operator does to it. */
+#pragma once
+
+#include "sim/cluster/cluster.h"
+
+/* Draws one. */
+void sim_mishap_strike(sim_cluster *cluster);
+/* Ends those of the network. */
+void sim_mishaps_mend_net(sim_cluster *cluster);
+/* Ends them all, but leaves damage for the nodes to repair. */
+void sim_mishaps_end(sim_cluster *cluster);
+/* Asks the server to make it a member. */
+void sim_add_member(sim_machine *machine);

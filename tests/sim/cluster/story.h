@@ -1,0 +1,8 @@
+/* story.h: one seed of a cluster: its founding, episodes of work and mishaps, then a calm end. Odd
+ * seeds have plain queues, and even ones the life cycle. */
+#pragma once
+
+#include "sim/report.h"
+
+/* Returns only if every promise held. */
+void sim_story_run(uint64_t seed, sim_report *report);
