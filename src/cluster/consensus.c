@@ -18,6 +18,7 @@ enum {
     SMALL_ENTRIES_IN_FLIGHT_MAX = 2,
     TRAIL_MAX = 256 * 1024,
     TRIM_EVERY_MS = 1000,
+    SET_BACK_EVERY_MS = 1000,
     /* A damaged node stands for election only when nobody else has won one for this long. */
     LAST_RESORT_MS = 10000,
 };
@@ -241,6 +242,20 @@ static void screen_append(const hf_node *node, hf_packet *append) {
     append->entry_term = 0;
 }
 
+/* An append may have been long on its way, so one leader sets our time back no faster than clocks
+ * drift. */
+static void follow_time(hf_node *node, const hf_packet *append) {
+    hf_consensus *self = &node->consensus;
+    uint64_t own_ms = hf_broker_time(node->broker);
+    if (append->term != self->time_term || append->time_ms > own_ms) {
+        self->time_term = append->term;
+        hf_broker_follow_time(node->broker, append->time_ms);
+    } else if (append->time_ms < own_ms && node->now_ms >= self->set_back_at_ms) {
+        self->set_back_at_ms = node->now_ms + SET_BACK_EVERY_MS;
+        hf_broker_follow_time(node->broker, own_ms - 1);
+    }
+}
+
 static void receive_append(hf_node *node, hf_packet append, hf_span records) {
     hf_consensus *self = &node->consensus;
     bool is_current = append.term >= raft_current_term(&self->raft);
@@ -271,7 +286,7 @@ static void receive_append(hf_node *node, hf_packet append, hf_span records) {
     free_entry(&entry);
     if (!is_current) return;
     hf_store_retain(node->store, append.needed_address);
-    if (append.time_ms != 0) hf_broker_follow_time(node->broker, append.time_ms);
+    if (append.time_ms != 0) follow_time(node, &append);
     node->caught_up |= follows && !hf_node_copying(node) &&
                        hf_store_ends(node->store).accepted_index >= append.commit_index;
 }
@@ -286,6 +301,15 @@ void hf_consensus_receive(hf_peer *from, const hf_packet *packet, hf_span record
         return;
     }
     struct raft_message message = hf_message_of(packet);
+    /* It may have renewed a leader's lease just before it started anew. */
+    if (packet->kind == RAFT_REQUEST_VOTE && !(packet->flags & HF_PACKET_DISRUPT) &&
+        node->now_ms - node->opened_ms < HF_ELECTION_MS)
+        return;
+    /* libraft stands by a silent leader until its own timer ends, which may cost a second round. */
+    if (packet->kind == RAFT_REQUEST_VOTE && !hf_node_leads(node) &&
+        node->now_ms - self->heard_ms >= HF_ELECTION_MS) {
+        message.request_vote.disrupt_leader = true;
+    }
     if (packet->kind == RAFT_APPEND_ENTRIES_RESULT) {
         if (hf_guard_is_late_rejection(&self->raft, &message)) return;
         if (hf_node_leads(node) && packet->term == node->identity.term &&

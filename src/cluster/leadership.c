@@ -160,6 +160,9 @@ static void hand_over(hf_node *node) {
                "cluster: no other node has taken over, so this one goes on leading");
         self->hand_over = false;
         self->rest_until_ms = node->now_ms + REST_MS;
+        /* The successor may yet be told to stand, which no lease stops. Without this entry it
+         * cannot win. */
+        hf_broker_add_nothing(node->broker);
         enter(node, HF_PREPARING, 0);
     }
 }

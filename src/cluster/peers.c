@@ -113,9 +113,13 @@ static void lost(hf_wire *wire, bool by_other_end) {
     hf_peer *peer = wire->owner;
     peer->dial_at_ms = node->now_ms + (wire->refused ? REDIAL_AFTER_REFUSAL_MS : REDIAL_MS);
     if (wire == peer->dialing) peer->dialing = NULL;
+    /* A leader may live through a reset, and deliver on its lease. Only a port that no longer
+     * answers shows that it has ended. */
+    if (by_other_end && hf_node_id_of(hf_consensus_leader(node)) == peer->id) {
+        if (wire == peer->wire) peer->dial_at_ms = node->now_ms;
+        if (peer->wire == NULL && wire->awaited == HF_FRAME_CHALLENGE) hf_consensus_hurry(node);
+    }
     if (wire != peer->wire) return;
-    uint64_t leader = hf_consensus_leader(node);
-    if (by_other_end && leader != 0 && leader == peer->status.raft_id) hf_consensus_hurry(node);
     if (by_other_end || node->now_ms - wire->heard_ms > HF_ELECTION_MS)
         hf_log(HF_LOG_WARNING, "cluster: lost the connection to node %u", peer->id);
     forget_wire(peer);

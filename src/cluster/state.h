@@ -92,7 +92,8 @@ typedef struct {
 
     /* From the leader's last append. */
     uint64_t heard_term, heard_ms, heard_stamp_ms;
-    uint64_t leader_seen; /* The Raft id of the last that it knew of. */
+    uint64_t time_term, set_back_at_ms; /* Whose time the broker follows. */
+    uint64_t leader_seen;               /* The Raft id of the last that it knew of. */
 } hf_consensus;
 
 /* Keeps `node->identity` on the disk. */

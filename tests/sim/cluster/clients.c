@@ -70,5 +70,7 @@ void sim_clients_follow(sim_machine *machine) {
     cluster->term = node->identity.term;
     cluster->cooled |= !node->leadership.has_served;
     take_its_time(machine);
-    if (machine->serving && sim_machine_runs(machine)) arrive(machine);
+    /* Until it has a lease, its queues cannot be found. */
+    if (machine->serving && sim_machine_runs(machine) && hf_broker_has_lease(machine->parts.broker))
+        arrive(machine);
 }

@@ -14,7 +14,7 @@ typedef struct sim_end {
     hf_buf bytes;        /* Arrived and not consumed, then those on their way. */
     size_t arrived_size;
     HF_VEC(burst) bursts;
-    bool accepted;
+    bool accepted, heard;
     bool closing; /* By its protocol. */
     bool ended;   /* The news of the far end's going follows the bytes. */
 } end;
@@ -122,13 +122,14 @@ static void deliver(end *self) {
     sim_net *net = self->host->net;
     burst *first = self->bursts.items;
     size_t size = first->size;
-    if (net->delay_bits > 0 && sim_one_in(&net->random, 8))
+    if (self->heard && net->delay_bits > 0 && sim_one_in(&net->random, 8))
         size = sim_between(&net->random, 1, size);
     net->report->marks[SIM_MARK_LATE] += net->now_ms - first->sent_ms > 1000;
     first->size -= size;
     if (first->size == 0) memmove(first, first + 1, --self->bursts.count * sizeof *first);
     if (self->far != NULL) self->far->stream.writing_size -= size;
     self->arrived_size += size;
+    self->heard = true;
     size_t taken = self->stream.protocol->receive(&self->stream,
                                                   (hf_span){self->bytes.data, self->arrived_size});
     self->arrived_size -= taken;
@@ -175,7 +176,9 @@ void sim_host_reset(sim_host *host, uint64_t odds) {
     sim_random *random = &host->net->random;
     for (size_t i = 0; i < host->ends.count; i++) {
         end *self = host->ends.items[i];
-        if (self->far == NULL || !sim_one_in(random, odds)) continue;
+        /* Earlier, it would pass for a refusal, which proves that no process is there. */
+        if (self->far == NULL || !self->heard || !self->far->heard || !sim_one_in(random, odds))
+            continue;
         host->net->report->marks[SIM_MARK_RESET]++;
         lose_bursts(self);
         lose_bursts(self->far);

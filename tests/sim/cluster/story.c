@@ -20,6 +20,14 @@ static bool is_member(const sim_machine *machine) {
     return hf_members_find(&machine->cluster->server->node->members, machine->id) != NULL;
 }
 
+/* It takes a sound source, and a majority without the one that copies. */
+static bool can_repair(sim_cluster *cluster) {
+    bool any_sound = false;
+    SIM_MACHINES_EACH(machine, cluster)
+    any_sound |= is_member(machine) && (machine->node == NULL || !machine->node->damaged);
+    return any_sound && cluster->server->node->members.count > 2;
+}
+
 /* NULL when every member is a voter that is ready, and has applied all that the server has. */
 static const char *why_not_whole(sim_cluster *cluster, uint16_t *id) {
     *id = 0;
@@ -32,7 +40,7 @@ static const char *why_not_whole(sim_cluster *cluster, uint16_t *id) {
         if (!is_member(machine)) continue;
         if (node == NULL) return "It is down";
         if (!hf_node_ready(node, &why)) return why;
-        if (node->damaged) return "It is damaged";
+        if (node->damaged && can_repair(cluster)) return "It is damaged";
         if (!hf_members_has_voter(&leader->members, node->identity.raft_id))
             return "It has no vote";
         if (hf_store_applied_index(node->store) != hf_store_last_index(leader->store))
@@ -118,7 +126,6 @@ static void run_episode(sim_cluster *cluster) {
 static void start_alone(sim_cluster *cluster) {
     sim_machine *first = &cluster->machines[0];
     first->peer_count = 0;
-    cluster->cast->change_mood(cluster->cast);
     work(cluster, 1500);
     first->peer_count = sim_one_in(&cluster->stage.random, 2) ? 1 : cluster->size;
     (sim_one_in(&cluster->stage.random, 2) ? sim_machine_stop : sim_machine_crash)(first);
@@ -138,6 +145,7 @@ void sim_story_run(uint64_t seed, sim_report *report) {
     sim_stage *stage = &cluster->stage;
     sim_cluster_init(cluster, seed, report);
     cluster->cast = seed % 2 == 1 ? sim_plain_create(stage) : sim_life_create(stage);
+    cluster->cast->change_mood(cluster->cast);
     if (sim_one_in(&stage->random, 3)) start_alone(cluster);
     if (sim_one_in(&stage->random, 2)) calm_down(cluster);
     for (int episode = 0; episode < EPISODES; episode++) run_episode(cluster);

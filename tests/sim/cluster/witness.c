@@ -161,14 +161,30 @@ void sim_witness_see(sim_machine *machine) {
     if (machine->serving) see_serving(machine);
 }
 
+/* Equal offsets can have different encodings. A leader's next id counts what it has only proposed.
+ */
+static uint64_t digest_of_record(const hf_record *record) {
+    if (record->type == HF_RECORD_NEXT_ID) return 0;
+    if (record->type != HF_RECORD_SHELVE) return hf_mix(hf_load_u32(record->whole.data));
+    hf_reader fields = hf_reader_of(record->payload);
+    uint64_t digest = hf_mix(hf_read_u64(&fields));
+    digest = hf_mix(digest + hf_read_u8(&fields));
+    digest = hf_mix(digest + hf_read_u64(&fields));
+    digest = hf_mix(digest + hf_read_u64(&fields));
+    hf_ranges offsets = {0};
+    hf_ranges_decode(&fields, &offsets);
+    HF_RANGES_EACH (run, &offsets) digest = hf_mix(hf_mix(digest + run.first) + run.end);
+    hf_ranges_clear(&offsets);
+    return digest;
+}
+
 /* Neither the order of records nor that of logs matters. */
 static uint64_t digest_of(hf_broker *broker) {
     hf_buf records = {0};
     broker->machine.save(&broker->machine, &records);
     uint64_t digest = broker->store->logs.live_count;
     hf_reader reader = hf_reader_of(hf_buf_span(&records));
-    for (hf_record record; hf_record_next(&reader, &record);)
-        digest += hf_mix(hf_load_u32(record.whole.data));
+    for (hf_record record; hf_record_next(&reader, &record);) digest += digest_of_record(&record);
     hf_buf_free(&records);
     HF_MAP_EACH (entry, &broker->store->logs.by_id) {
         const hf_message_log *log = HF_CONTAINER(entry, hf_message_log, entry);
