@@ -27,6 +27,7 @@ from steps import (
     get_all,
     marks,
     numbered,
+    pause,
     publish,
     queue_exists,
     rules,
@@ -142,6 +143,20 @@ def test_delays_survive_and_fire_once(cluster):
     assert delivery.body == b"soon"
     assert watch.ms_until(delivery) >= 1000
     assert api.delayed(cluster.follower(), exchange)["count"] == 1
+
+
+def test_a_late_heartbeat_does_not_set_the_timers_back(cluster):
+    leader, followers = cluster.leader(), cluster.followers()
+    for node in followers:
+        node.pause()
+    await_refusal(leader)
+    leader.kill()
+    pause(1200)
+    for node in followers:
+        node.resume()
+    # The new leader would take the difference to its wall clock for a jump.
+    Orders(cluster.await_ready().leader())
+    assert "jumped" not in cluster.logs()
 
 
 def test_failures_and_back_offs_survive(cluster):
