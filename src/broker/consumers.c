@@ -117,6 +117,7 @@ bool hf_consumers_offer(hf_queue *queue, const hf_delivery *delivery) {
 }
 
 void hf_consumer_end(hf_consumer *consumer, hf_status why) {
+    HF_ASSERT(consumer->queue != NULL);
     hf_broker *broker = consumer->queue->broker;
     hf_consumer_leave(consumer);
     consumer->end = why;

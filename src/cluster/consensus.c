@@ -296,6 +296,7 @@ void hf_consensus_receive(hf_peer *from, const hf_packet *packet, hf_span record
     hf_consensus *self = &node->consensus;
     if (!self->running || packet->to != node->identity.raft_id || node->failure.code != HF_OK)
         return;
+    if (packet->kind == RAFT_INSTALL_SNAPSHOT || packet->kind > RAFT_TIMEOUT_NOW) return;
     if (packet->kind == RAFT_APPEND_ENTRIES) {
         receive_append(node, *packet, records);
         return;

@@ -234,7 +234,7 @@ void hf_copy_turn(hf_node *node) {
         hf_copy_abandon(node);
     }
     if (self->running || self->step == HF_COPY_WHOLE) return;
-    if (self->step == HF_COPY_IDLE) {
+    if (self->source == NULL) {
         if (wanted && node->now_ms >= self->start_at_ms) {
             start(node);
         } else if (self->staged_source != 0 && !node->damaged && !self->behind &&

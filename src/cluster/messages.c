@@ -73,7 +73,7 @@ struct raft_message hf_message_of(const hf_packet *packet) {
                                                         .last_log_term = packet->index_term};
         break;
     default:
-        message.type = 0;
+        break;
     }
     return message;
 }

@@ -7,5 +7,5 @@
 
 /* Not for an append, which the sender makes. */
 hf_packet hf_packet_of(const struct raft_message *message, uint64_t from);
-/* Of no type, which libraft ignores, for a kind that nodes do not send. */
+/* For a kind that nodes send: any but a snapshot. */
 struct raft_message hf_message_of(const hf_packet *packet);

@@ -100,6 +100,16 @@ static uint64_t oldest_previous(const hf_node *node) {
     return hf_max(hf_store_oldest_index(node->store) - 1, node->consensus.trail_start);
 }
 
+/* It needs a copy for as long as this holds. */
+static bool lacks_next(const hf_peer *peer) {
+    const hf_store *store = peer->node->store;
+    uint64_t next = peer->sender.next;
+    hf_entry_view entry;
+    return hf_store_term_of(store, next - 1) == 0 ||
+           (next <= hf_store_ends(store).applied.index &&
+            !hf_store_recent_entry(store, next, &entry) && next < hf_store_oldest_index(store));
+}
+
 static void send_entries(hf_peer *peer, const hf_packet *packet) {
     hf_sender *sender = &peer->sender;
     hf_store *store = peer->node->store;
@@ -110,11 +120,8 @@ static void send_entries(hf_peer *peer, const hf_packet *packet) {
             hf_store_term_of(store, sender->next - 1) == 0
                 ? HF_READ_FAILED
                 : hf_store_read_entry(store, &sender->reader, sender->next, &entry);
-        if (result == HF_READ_FAILED) {
-            /* Its next answer opens the window again, and so sets the pace of trying. */
-            sender->copy_needed = sender->next - 1 < oldest_previous(peer->node);
-            sender->window_end = 0;
-        }
+        /* Its next answer opens the window again, and so sets the pace of trying. */
+        if (result == HF_READ_FAILED) sender->window_end = 0;
         if (result != HF_READ_DONE || entry.address >= sender->window_end) return;
         send_part(peer, *packet, &entry);
         sender->probing = false;
@@ -125,8 +132,7 @@ static void beat(hf_peer *peer, hf_packet packet) {
     hf_sender *sender = &peer->sender;
     hf_node *node = peer->node;
     sender->beat_at_ms = node->now_ms + HF_HEARTBEAT_MS;
-    bool lacks_entries =
-        sender->copy_needed || hf_store_term_of(node->store, sender->next - 1) == 0;
+    bool lacks_entries = sender->copy_needed || lacks_next(peer);
     packet.flags = lacks_entries ? HF_PACKET_COPY_NEEDED : 0;
     send_append(peer, packet, lacks_entries ? oldest_previous(node) : sender->next - 1,
                 (hf_span){0});

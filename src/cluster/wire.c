@@ -183,23 +183,27 @@ static void take_frame(hf_wire *wire, const hf_record *frame) {
     if (objection != NULL) hf_wire_refuse(wire, objection);
 }
 
+/* False when it has not all come yet. */
+static bool take_next_frame(hf_wire *wire, hf_reader *rest) {
+    uint64_t now_ms = wire->wires->now_ms(wire->wires);
+    if (wire->established) wire->heard_ms = now_ms;
+    if (rest->left >= HF_RECORD_HEAD_SIZE &&
+        hf_record_size(rest->next) > (wire->established ? FRAME_MAX : HANDSHAKE_FRAME_MAX)) {
+        hf_wire_refuse(wire, "it is not a holdfast node");
+        return true;
+    }
+    hf_record frame;
+    if (!hf_record_next(rest, &frame)) return false;
+    take_frame(wire, &frame);
+    return true;
+}
+
 static size_t receive(hf_stream *stream, hf_span bytes) {
     const hf_protocol *protocol = stream->protocol;
     hf_reader rest = hf_reader_of(bytes);
     /* Any frame may end the wire, or pass its stream on. */
     while (stream->protocol == protocol && stream->connection != NULL) {
-        hf_wire *wire = stream->connection;
-        uint64_t now_ms = wire->wires->now_ms(wire->wires);
-        if (wire->established) wire->heard_ms = now_ms;
-        hf_record frame;
-        if (rest.left >= HF_RECORD_HEAD_SIZE &&
-            hf_record_size(rest.next) > (wire->established ? FRAME_MAX : HANDSHAKE_FRAME_MAX)) {
-            hf_wire_refuse(wire, "it is not a holdfast node");
-        } else if (hf_record_next(&rest, &frame)) {
-            take_frame(wire, &frame);
-        } else {
-            return bytes.size - rest.left;
-        }
+        if (!take_next_frame(stream->connection, &rest)) return bytes.size - rest.left;
     }
     if (stream->protocol == protocol || rest.left == 0) return bytes.size;
     size_t taken = bytes.size - rest.left;

@@ -114,6 +114,7 @@ static bool choose_indexes(hf_store *store, hf_table table, hf_catalog *inputs) 
         if (index->damaged) inputs->indexes.count = 0;
     }
     hf_index *indexes = inputs->indexes.items;
+    if (indexes == NULL) return false;
     size_t first = first_to_merge(store, indexes, inputs->indexes.count);
     store->compaction.look_for_dead_rows[table] = false;
     size_t count = hf_min(inputs->indexes.count - first, MERGE_INPUTS_MAX);
