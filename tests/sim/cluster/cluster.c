@@ -5,7 +5,7 @@
 
 enum {
     /* Far above what any honest work needs, so that a livelock is reported and does not hang. */
-    STIRS_MAX = 1000000,
+    STIRS_MAX = 200000,
 };
 
 static sim_cluster *self_of(const sim_stage *stage) {
@@ -77,6 +77,7 @@ void sim_cluster_step(sim_cluster *cluster) {
     sim_random *random = &cluster->stage.random;
     uint64_t choice = sim_below(random, 100);
     sim_machine *server = cluster->server;
+    cluster->stepping = true;
     if (choice < 20 && server != NULL && sim_machine_runs(server)) {
         cluster->cast->act(cluster->cast);
         server->due_ms = 0;
@@ -86,6 +87,7 @@ void sim_cluster_step(sim_cluster *cluster) {
         uint64_t most_ms = sim_magnitude(random, server != NULL ? 4 : 8);
         set_time(cluster, hf_min(due_ms(cluster), sim_cluster_now(cluster) + most_ms));
     }
+    cluster->stepping = cluster->depth > 0;
 }
 
 static void leap(sim_stage *stage, uint64_t duration_ms) {

@@ -64,6 +64,7 @@ struct sim_cluster {
     bool cooled;         /* One has led since the last run that knew of no service before it. */
     bool calm;           /* No fault is about, so the server must stay. */
     size_t voter_floor;  /* There are at least so many voters. 0 until it was first whole. */
+    bool stepping;       /* Inside sim_cluster_step, where a job may be overtaken. */
     size_t depth;        /* Of jobs that are being overtaken. */
 
     uint64_t leaped_ms; /* What the brokers' clocks have passed, and the nodes' have not. */

@@ -49,7 +49,7 @@ static void serving(hf_host *host, bool serves) {
 static void interleave(void *context) {
     sim_machine *self = context;
     sim_cluster *cluster = self->cluster;
-    if (cluster->calm || cluster->depth > 2 || !sim_one_in(&cluster->stage.random, 24)) return;
+    if (!cluster->stepping || cluster->depth > 2 || !sim_one_in(&cluster->stage.random, 24)) return;
     hf_lane lane = self->parts.workers.lane;
     self->parts.workers.lane = HF_LANE_COUNT;
     cluster->depth++;
@@ -125,9 +125,7 @@ void sim_machine_crash(sim_machine *machine) {
         sim_cluster_count(cluster, sim_faults_cut_mark(&machine->faults));
     parts->disk.halted = true;
     sim_clients_leave(machine);
-    cluster->depth += SIM_HOSTS_MAX;
     sim_workers_finish(&parts->workers);
-    cluster->depth -= SIM_HOSTS_MAX;
     sim_host_hang_up(machine->port, cuts_power);
     hf_node_destroy(machine->node);
     SIM_REQUIRE(parts->disk.open_count == 0, "node %u leaves a file open", machine->id);
