@@ -2,6 +2,7 @@
 
 #include "broker/offline.h"
 #include "check/census.h"
+#include "check/member.h"
 
 static void fault(hf_survey *survey, const hf_error *damage) {
     check_report_fault(&HF_CONTAINER(survey, check_inspection, survey)->report, damage);
@@ -22,7 +23,10 @@ bool check_inspection_start(check_inspection *inspection, hf_disk *disk, hf_stor
     inspection->broker = hf_broker_create(&options);
     inspection->survey =
         (hf_survey){.store = hf_broker_store(inspection->broker), .fault = fault, .adopt = adopt};
-    return hf_survey_run(&inspection->survey, error);
+    return check_member_copy(options.disk, &inspection->report, error) &&
+           hf_survey_run(&inspection->survey, error) &&
+           check_member_identity(options.disk, &inspection->survey, inspection->broker,
+                                 &inspection->report, error);
 }
 
 static bool copy_ids(const hf_catalog *catalog, hf_clone *clone, hf_error *error) {

@@ -27,6 +27,17 @@ static void print_place(check_report *report, const char *before, check_place pl
     fprintf(report->out, "%s%s byte %" PRIu64, before, name.text, place.position);
 }
 
+void check_report_member(check_report *report, uint16_t node_id, uint64_t cluster_id) {
+    fprintf(report->out,
+            "member: node %u of cluster %016" PRIx64 "; other nodes may have newer data\n", node_id,
+            cluster_id);
+}
+
+void check_report_copying(check_report *report) {
+    fputs("copying: the files in.* are a part of another node's data, and are left out\n",
+          report->out);
+}
+
 void check_report_fault(check_report *report, const hf_error *damage) {
     report->fault_count++;
     fprintf(report->out, "fault: %s\n", damage->text);

@@ -20,6 +20,8 @@ typedef struct {
     uint64_t position;
 } check_place;
 
+void check_report_member(check_report *report, uint16_t node_id, uint64_t cluster_id);
+void check_report_copying(check_report *report);
 void check_report_fault(check_report *report, const hf_error *damage);
 /* They went with the damage at `first`, at `last`, or between. */
 void check_report_lost(check_report *report, const hf_message_log *log, hf_range offsets,

@@ -63,6 +63,12 @@ static bool source_list(hf_disk *disk, void (*visit)(void *context, const char *
     return real->list(real, visit, context, error);
 }
 
+/* Nothing that is found here is leaned on afterwards. */
+static bool source_sync_folder(hf_disk *disk, hf_error *error) {
+    (void)disk, (void)error;
+    return true;
+}
+
 void check_source_init(check_source *source, hf_disk *real, check_report *report) {
     *source = (check_source){.real = real, .report = report};
     source->disk = (hf_disk){
@@ -71,6 +77,7 @@ void check_source_init(check_source *source, hf_disk *real, check_report *report
         .read = source_read,
         .size = source_size,
         .list = source_list,
+        .sync_folder = source_sync_folder,
     };
 }
 

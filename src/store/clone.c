@@ -130,6 +130,7 @@ bool hf_clone_finish(hf_clone *clone, hf_error *error) {
     hf_catalog_free(&store->catalog);
     store->catalog = clone->catalog;
     clone->catalog = (hf_catalog){0};
+    hf_catalog_note_term(&store->catalog, store->applied.index, store->applied.term);
     store->next_file_number = clone->last_number + 1;
 
     hf_buf image = {0};

@@ -75,15 +75,25 @@ static void list_missing(hf_survey *survey, uint64_t number, uint64_t base,
     }
 }
 
+/* A segment ends where any later one starts, and is empty if that is before its own start. */
+static void cut_listed(hf_catalog *catalog, uint64_t address) {
+    for (size_t i = catalog->files.count; i-- > 0 && catalog->files.items[i].end >= address;) {
+        hf_data_file *file = &catalog->files.items[i];
+        file->base = hf_min(file->base, address);
+        file->end = address;
+    }
+}
+
 static bool add_segment(hf_survey *survey, uint64_t number, const hf_file_ids *present,
                         hf_error *error) {
     hf_store *store = survey->store;
     const hf_data_file *last = last_file(store);
-    uint64_t base_min = hf_max(last == NULL ? 0 : last->base, survey->indexed_end);
+    /* The old entries of a recycled file must not pass for those of one with a bad header. */
+    uint64_t base_min = survey->checkpoint_lost && last != NULL ? last->base : survey->indexed_end;
     hf_segment segment;
     bool usable =
         open_segment(&segment, store->disk, number, base_min, error) &&
-        (segment.header.base >= base_min ||
+        (segment.header.base >= survey->indexed_end ||
          hf_damaged(error, segment.scanner.file.name, 0, "it starts at the wrong address"));
     hf_data_file file = {.id = {HF_FILE_SEGMENT, number}, .end = HF_OPEN_END};
     file.size = segment.scanner.size;
@@ -96,8 +106,7 @@ static bool add_segment(hf_survey *survey, uint64_t number, const hf_file_ids *p
     }
     file.base = segment.header.base;
     list_missing(survey, number, file.base, present);
-    hf_data_file *previous = last_file(store);
-    if (previous != NULL) previous->end = hf_min(previous->end, file.base);
+    cut_listed(&store->catalog, file.base);
     HF_VEC_PUSH(store->catalog.files, file);
     return true;
 }

@@ -236,7 +236,8 @@ static void walk_segment(walk *self, uint64_t from, bool has_header) {
         hf_segment_infer_header(segment, file->base);
         segment->header.base = file->base;
     } else if (segment->header.base != file->base) {
-        tell_hole(self, 0, "it starts at the wrong address");
+        bool cut_whole = file->base == file->end && segment->header.base > file->base;
+        if (!cut_whole) tell_hole(self, 0, "it starts at the wrong address");
         return;
     }
     uint64_t end = hf_segment_position(file->base, file->end);

@@ -300,7 +300,8 @@ static void sound_folders_are_copied_whole(void **state) {
 /* Mostly in or near headers, and seldom in padding. */
 static uint64_t some_position(rig *r, const hf_buf *bytes) {
     uint64_t position = sim_below(&r->random, bytes->size);
-    if (sim_one_in(&r->random, 4)) return hf_block_floor(position) + sim_below(&r->random, 72);
+    if (sim_one_in(&r->random, 4))
+        return hf_block_floor(position) + sim_below(&r->random, HF_ENTRY_HEAD_SIZE + 16);
     while (position > 0 && bytes->data[position] == 0) position = sim_below(&r->random, position);
     while (position > 0 && bytes->data[position] != 0 && !sim_one_in(&r->random, 200)) position--;
     return position;
