@@ -46,6 +46,9 @@ int fstatvfs(int fildes, struct statvfs *buf) {
 
 ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset) {
     wait_out("stall");
-    if (is_staged(fd) && (copied_bytes += n) > COPIED_BEFORE_STALL) wait_out("stall-copy");
+    if (is_staged(fd)) {
+        copied_bytes += n;
+        if (copied_bytes > COPIED_BEFORE_STALL) wait_out("stall-copy");
+    }
     return syscall(SYS_pwrite64, fd, buf, n, offset);
 }
