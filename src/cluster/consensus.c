@@ -291,6 +291,18 @@ static void receive_append(hf_node *node, hf_packet append, hf_span records) {
                        hf_store_ends(node->store).accepted_index >= append.commit_index;
 }
 
+static void receive_vote_request(hf_node *node, struct raft_message *message) {
+    hf_consensus *self = &node->consensus;
+    bool *disrupts = &message->request_vote.disrupt_leader;
+    /* It may have renewed a leader's lease just before it started anew. */
+    if (!*disrupts && node->now_ms - node->opened_ms < HF_ELECTION_MS) return;
+    /* libraft stands by a silent leader until its own timer ends, which may cost a second round. */
+    *disrupts |= !hf_node_leads(node) && node->now_ms - self->heard_ms >= HF_ELECTION_MS;
+    int role = hf_guard_swap_role(&self->raft, RAFT_VOTER);
+    step(node, (struct raft_event){.type = RAFT_RECEIVE, .receive = {message}}, (hf_span){0});
+    hf_guard_swap_role(&self->raft, role);
+}
+
 void hf_consensus_receive(hf_peer *from, const hf_packet *packet, hf_span records) {
     hf_node *node = from->node;
     hf_consensus *self = &node->consensus;
@@ -302,14 +314,9 @@ void hf_consensus_receive(hf_peer *from, const hf_packet *packet, hf_span record
         return;
     }
     struct raft_message message = hf_message_of(packet);
-    /* It may have renewed a leader's lease just before it started anew. */
-    if (packet->kind == RAFT_REQUEST_VOTE && !(packet->flags & HF_PACKET_DISRUPT) &&
-        node->now_ms - node->opened_ms < HF_ELECTION_MS)
+    if (packet->kind == RAFT_REQUEST_VOTE) {
+        receive_vote_request(node, &message);
         return;
-    /* libraft stands by a silent leader until its own timer ends, which may cost a second round. */
-    if (packet->kind == RAFT_REQUEST_VOTE && !hf_node_leads(node) &&
-        node->now_ms - self->heard_ms >= HF_ELECTION_MS) {
-        message.request_vote.disrupt_leader = true;
     }
     if (packet->kind == RAFT_APPEND_ENTRIES_RESULT) {
         if (hf_guard_is_late_rejection(&self->raft, &message)) return;
@@ -375,6 +382,11 @@ uint64_t hf_consensus_leader(const hf_node *node) {
 uint64_t hf_consensus_match_index(const hf_node *node, uint64_t raft_id) {
     raft_index match = 0;
     return raft_match_index(&node->consensus.raft, raft_id, &match) == 0 ? match : 0;
+}
+
+bool hf_consensus_knows_members(const hf_node *node, uint64_t raft_id) {
+    return hf_consensus_match_index(node, raft_id) >=
+           node->consensus.raft.configuration_committed_index;
 }
 
 bool hf_consensus_may_change(const hf_node *node) {

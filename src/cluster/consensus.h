@@ -22,6 +22,8 @@ void hf_consensus_reread_members(hf_node *node);
 /* ---- On the leader ---- */
 
 uint64_t hf_consensus_match_index(const hf_node *node, uint64_t raft_id);
+/* Whether it has the last committed change. One that is not among its own members cannot vote. */
+bool hf_consensus_knows_members(const hf_node *node, uint64_t raft_id);
 bool hf_consensus_may_change(const hf_node *node);
 /* Does nothing until the successor has every entry. */
 void hf_consensus_transfer(hf_node *node, uint64_t raft_id);

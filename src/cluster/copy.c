@@ -172,6 +172,8 @@ static void finish_round(hf_node *node) {
                self->import.mark.index);
         node->identity.cluster_id = self->source->status.cluster_id;
         end_with_source(node, false);
+        /* This source may have been left behind itself, and then the next must be the leader. */
+        self->avoided = 0;
         self->step = HF_COPY_WHOLE;
     }
 }

@@ -27,6 +27,17 @@ bool hf_guard_may_change(const struct raft *raft, raft_term commit_term) {
     return commit_term == raft_current_term(raft);
 }
 
+int hf_guard_swap_role(struct raft *raft, int role) {
+    for (unsigned i = 0; i < raft->configuration.n; i++) {
+        struct raft_server *server = &raft->configuration.servers[i];
+        if (server->id != raft->id) continue;
+        int before = server->role;
+        server->role = role;
+        return before;
+    }
+    return role;
+}
+
 raft_term hf_guard_starting_term(raft_term term, bool is_sole_voter) {
     return term + is_sole_voter;
 }

@@ -16,5 +16,8 @@ bool hf_guard_is_late_rejection(const struct raft *raft, const struct raft_messa
 bool hf_guard_may_transfer(struct raft *raft, raft_id successor);
 /* It lets a leader change the members before it has committed an entry of its own term. */
 bool hf_guard_may_change(const struct raft *raft, raft_term commit_term);
+/* It refuses its vote until the entry that promotes it has come, which may take a leader that needs
+ * that vote. So it is a voter while it is asked. Returns the role that it had. */
+int hf_guard_swap_role(struct raft *raft, int role);
 /* A sole voter takes the lead without a new term, and could then give an index a second entry. */
 raft_term hf_guard_starting_term(raft_term term, bool is_sole_voter);

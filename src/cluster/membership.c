@@ -128,7 +128,7 @@ static bool promote(const hf_node *node, hf_members *members) {
     for (hf_member *member = members->items; member < members->items + members->count; member++) {
         const hf_peer *peer = hf_peer_of(node, member->raft_id);
         if (member->role != HF_MEMBER_JOINING || peer == NULL || !peer->status.caught_up ||
-            hf_consensus_match_index(node, member->raft_id) == 0) {
+            !hf_consensus_knows_members(node, member->raft_id)) {
             continue;
         }
         hf_log(HF_LOG_INFO, "cluster: node %u has caught up, and gets a vote", peer->id);

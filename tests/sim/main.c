@@ -92,6 +92,7 @@ int main(int argc, char **argv) {
         return EXIT_USAGE;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
+    if (wanted.cluster) sim_story_prepare();
     hf_log_set_level(wanted.trace ? HF_LOG_INFO : HF_LOG_NOTHING);
     sim_report *report =
         mmap(NULL, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

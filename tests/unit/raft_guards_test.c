@@ -37,16 +37,21 @@ static void step(server *self, struct raft_event event) {
 }
 
 /* Its log has one entry, of term 1. */
-static void start(server *self, raft_id voter_count, raft_term term) {
+static void start_with(server *self, raft_id count, raft_term term, int own_role) {
     *self = (server){.now_ms = 1};
     assert_int_equal(raft_init(&self->raft, NULL, NULL, 1, "1"), 0);
     raft_seed(&self->raft, 1);
     raft_set_pre_vote(&self->raft, true);
     raft_set_election_timeout(&self->raft, ELECTION_MS);
-    struct raft_snapshot_metadata snapshot = {1, 1, voters(voter_count), 1};
+    struct raft_snapshot_metadata snapshot = {1, 1, voters(count), 1};
+    snapshot.configuration.servers[0].role = own_role;
     struct raft_entry entry = {.term = 1, .type = RAFT_COMMAND};
     step(self,
          (struct raft_event){.type = RAFT_START, .start = {term, 0, &snapshot, 1, &entry, 1}});
+}
+
+static void start(server *self, raft_id voter_count, raft_term term) {
+    start_with(self, voter_count, term, RAFT_VOTER);
 }
 
 static void receive(server *self, raft_id from, struct raft_message message) {
@@ -213,6 +218,23 @@ static bool changes_members_too_early(bool guarded) {
     return changed;
 }
 
+/* The candidate has the entry that promotes it, and so may need its vote. */
+static bool withholds_a_needed_vote(bool guarded) {
+    server joining;
+    start_with(&joining, 3, 1, RAFT_STANDBY);
+    if (guarded) assert_int_equal(hf_guard_swap_role(&joining.raft, RAFT_VOTER), RAFT_STANDBY);
+    receive(&joining, 2,
+            (struct raft_message){.type = RAFT_REQUEST_VOTE,
+                                  .request_vote = {.version = VERSION,
+                                                   .term = 2,
+                                                   .candidate_id = 2,
+                                                   .last_log_index = 2,
+                                                   .last_log_term = 1}});
+    bool granted = sent(&joining, RAFT_REQUEST_VOTE_RESULT, 2)->request_vote_result.vote_granted;
+    raft_close(&joining.raft, NULL);
+    return !granted;
+}
+
 /* It may have led in term 5 before, and sent entries that its own disk then lost. */
 static bool leads_twice_in_a_term(bool guarded) {
     server sole;
@@ -244,7 +266,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         GUARDED(commits_with_no_majority),  GUARDED(never_learns_the_term),
         GUARDED(goes_back_too_far),         GUARDED(wastes_the_transfer),
-        GUARDED(changes_members_too_early), GUARDED(leads_twice_in_a_term),
+        GUARDED(changes_members_too_early), GUARDED(withholds_a_needed_vote),
+        GUARDED(leads_twice_in_a_term),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

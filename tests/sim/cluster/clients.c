@@ -52,13 +52,23 @@ static void arrive(sim_machine *machine) {
     machine->due_ms = 0;
 }
 
+/* Most of what a server does is heartbeats, and an audit is dear. */
+void sim_clients_observe(sim_machine *machine) {
+    sim_cluster *cluster = machine->cluster;
+    if (cluster->server != machine) return;
+    const hf_store *store = machine->node->store;
+    uint64_t progress = hf_store_last_index(store) + hf_store_applied_index(store);
+    if (progress != cluster->audited) cluster->stage.observe(&cluster->stage);
+    cluster->audited = progress;
+}
+
 void sim_clients_follow(sim_machine *machine) {
     sim_cluster *cluster = machine->cluster;
     const hf_node *node = machine->node;
     SIM_MACHINES_EACH(other, cluster)
     other->saw_service |= other->node != NULL && cluster->server != NULL;
     if (cluster->server == machine) {
-        cluster->stage.observe(&cluster->stage);
+        sim_clients_observe(machine);
         return;
     }
     if (node->identity.term < cluster->term || hf_node_failure(node) != NULL ||

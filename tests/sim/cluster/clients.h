@@ -5,5 +5,7 @@
 
 /* After each turn of a machine. */
 void sim_clients_follow(sim_machine *machine);
+/* After anything else that it has done. */
+void sim_clients_observe(sim_machine *machine);
 /* Harmless when they are elsewhere. */
 void sim_clients_leave(sim_machine *machine);

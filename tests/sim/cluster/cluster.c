@@ -68,9 +68,10 @@ void sim_cluster_pass(sim_cluster *cluster, uint64_t duration_ms) {
     for (;;) {
         for (size_t stirs = 0; stir(cluster); stirs++)
             SIM_REQUIRE(stirs < STIRS_MAX, "the cluster is busy for ever, while no time passes");
-        if (sim_cluster_now(cluster) >= end_ms) return;
+        if (sim_cluster_now(cluster) >= end_ms) break;
         set_time(cluster, hf_min(due_ms(cluster), end_ms));
     }
+    if (cluster->server != NULL) observe(&cluster->stage);
 }
 
 void sim_cluster_step(sim_cluster *cluster) {

@@ -8,6 +8,11 @@
 
 typedef struct sim_cluster sim_cluster;
 
+typedef struct {
+    uint64_t raft_ids[HF_MEMBERS_MAX + 1];
+    size_t count;
+} sim_voters;
+
 /* Where one node runs. */
 typedef struct {
     sim_cluster *cluster;
@@ -32,7 +37,7 @@ typedef struct {
     struct {
         hf_phase phase;
         uint64_t raft_id, commit_index, led_term, applied_index, segment_base;
-        hf_members members; /* The last that it had committed, as the leader. */
+        sim_voters voters;
         bool was_cut, reading, has_parts;
     } seen;
 } sim_machine;
@@ -60,6 +65,7 @@ struct sim_cluster {
     hf_node_address addresses[SIM_HOSTS_MAX];
 
     sim_machine *server; /* Where the clients are, or NULL. */
+    uint64_t audited;    /* The sum of its last and applied indexes, at the last audit. */
     uint64_t term;       /* Of the newest broker that has led. */
     bool cooled;         /* One has led since the last run that knew of no service before it. */
     bool calm;           /* No fault is about, so the server must stay. */

@@ -204,7 +204,7 @@ static bool take_event(sim_machine *self, bool job_first) {
     }
     self->due_ms = 0;
     sim_witness_see(self);
-    if (self == self->cluster->server) self->cluster->stage.observe(&self->cluster->stage);
+    sim_clients_observe(self);
     return true;
 }
 

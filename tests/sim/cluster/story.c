@@ -1,5 +1,7 @@
 #include "sim/cluster/story.h"
 
+#include <openssl/hmac.h>
+
 #include "sim/cluster/machine.h"
 #include "sim/cluster/mishaps.h"
 #include "sim/cluster/witness.h"
@@ -138,6 +140,12 @@ static void add_all(sim_cluster *cluster) {
         await_whole(cluster);
         sim_add_member(machine);
     }
+}
+
+/* libcrypto loads its algorithms with the first use. */
+void sim_story_prepare(void) {
+    uint8_t proof[EVP_MAX_MD_SIZE];
+    HMAC(EVP_sha256(), "", 0, NULL, 0, proof, NULL);
 }
 
 void sim_story_run(uint64_t seed, sim_report *report) {

@@ -4,5 +4,7 @@
 
 #include "sim/report.h"
 
+/* Does once what each seed's process would do anew. */
+void sim_story_prepare(void);
 /* Returns only if every promise held. */
 void sim_story_run(uint64_t seed, sim_report *report);

@@ -62,28 +62,37 @@ static void see_elected(sim_machine *machine) {
                 "node %u leads without entry %" PRIu64 ", which was applied", machine->id, last);
 }
 
-static bool majority_has(sim_witness *witness, const hf_members *members, uint64_t term,
-                         uint64_t index) {
-    size_t count = 0;
-    HF_MEMBERS_EACH (member, members) {
-        count += member->role == HF_MEMBER_VOTER &&
-                 reaches(incarnation_of(witness, member->raft_id)->synced, term, index);
+static sim_voters voters_of(const struct raft_configuration *configuration) {
+    sim_voters voters = {0};
+    for (unsigned i = 0; i < configuration->n; i++) {
+        if (configuration->servers[i].role == RAFT_VOTER)
+            voters.raft_ids[voters.count++] = configuration->servers[i].id;
     }
-    return count > hf_members_voter_count(members) / 2;
+    return voters;
 }
 
-/* The entry may have been committed just before the members changed. */
-static void see_committed(sim_machine *machine, uint64_t index) {
+static bool majority_has(sim_witness *witness, const sim_voters *voters, uint64_t term,
+                         uint64_t index) {
+    size_t count = 0;
+    for (size_t i = 0; i < voters->count; i++)
+        count += reaches(incarnation_of(witness, voters->raft_ids[i])->synced, term, index);
+    return count > voters->count / 2;
+}
+
+/* An entry may have been committed just before the voters changed. */
+static void see_leading(sim_machine *machine) {
     sim_witness *witness = &machine->cluster->witness;
     const hf_node *node = machine->node;
     uint64_t term = node->identity.term;
-    if (hf_store_term_of(node->store, index) != term ||
-        majority_has(witness, &node->members, term, index)) {
-        return;
-    }
-    SIM_REQUIRE(majority_has(witness, &machine->seen.members, term, index),
-                "P1: node %u commits entry %" PRIu64 ", which no majority has synced", machine->id,
-                index);
+    uint64_t index = node->consensus.commit_index;
+    sim_voters voters = voters_of(&node->consensus.raft.configuration);
+    if (term != machine->seen.led_term) see_elected(machine);
+    SIM_REQUIRE(
+        index <= machine->seen.commit_index || hf_store_term_of(node->store, index) != term ||
+            majority_has(witness, &voters, term, index) ||
+            majority_has(witness, &machine->seen.voters, term, index),
+        "P1: node %u commits entry %" PRIu64 ", which no majority has synced", machine->id, index);
+    machine->seen.voters = voters;
 }
 
 static void see_serving(sim_machine *machine) {
@@ -96,7 +105,8 @@ static void see_serving(sim_machine *machine) {
         SIM_REQUIRE(!hf_broker_has_lease(older->parts.broker) || older->parts.disk.halted ||
                         hf_node_failure(older->node) != NULL,
                     "node %u may still deliver, though another has begun to serve", older->id);
-        sim_cluster_count(machine->cluster, SIM_MARK_USURPED);
+        if (other == older && machine->cluster->server == NULL)
+            sim_cluster_count(machine->cluster, SIM_MARK_USURPED);
     }
 }
 
@@ -149,14 +159,7 @@ void sim_witness_see(sim_machine *machine) {
     if (!reaches(self->synced, ends.synced.term, ends.synced.index)) self->synced = ends.synced;
     if (ends.applied.index != machine->seen.applied_index) see_applied(machine, ends.applied);
     count_replication(machine);
-    if (hf_node_leads(node)) {
-        if (node->identity.term != machine->seen.led_term) see_elected(machine);
-        if (node->consensus.commit_index > machine->seen.commit_index)
-            see_committed(machine, node->consensus.commit_index);
-        if (node->consensus.raft.configuration_uncommitted_index == 0 &&
-            node->change_index <= node->consensus.commit_index)
-            machine->seen.members = node->members;
-    }
+    if (hf_node_leads(node)) see_leading(machine);
     machine->seen.commit_index = node->consensus.commit_index;
     if (machine->serving) see_serving(machine);
 }
