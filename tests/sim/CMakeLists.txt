@@ -14,6 +14,8 @@ foreach(first 1 1001)
            COMMAND simulate --seed ${first} --count 44 --require-coverage)
 endforeach()
 
+add_test(NAME simulate_cluster COMMAND simulate --cluster --count 50 --require-coverage)
+
 foreach(kind journal checkpoint index pack folder hint)
   add_test(NAME simulate_catches_skipped_${kind}_sync
            COMMAND simulate --count 100 --skip-sync ${kind})
@@ -23,4 +25,7 @@ endforeach()
 
 add_test(NAME simulate_repeats
          COMMAND ${CMAKE_COMMAND} -DSIMULATE=$<TARGET_FILE:simulate>
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/repeats.cmake)
+add_test(NAME simulate_cluster_repeats
+         COMMAND ${CMAKE_COMMAND} -DSIMULATE=$<TARGET_FILE:simulate> -DKIND=--cluster
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/repeats.cmake)

@@ -1,6 +1,6 @@
 # A seed gives the same trace each time, down to every disk call, and another seed does not.
 function(trace seed result)
-  execute_process(COMMAND ${SIMULATE} --seed ${seed} --trace
+  execute_process(COMMAND ${SIMULATE} --seed ${seed} --trace ${KIND}
                   OUTPUT_VARIABLE output ERROR_QUIET COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX REPLACE "[^\n]*kept every promise" "" output "${output}")
   string(SHA256 sum "${output}")
