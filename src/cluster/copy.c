@@ -198,18 +198,25 @@ static bool is_wanted(const hf_node *node) {
     return leader != NULL ? leader->status.knows_you : node->copy.step != HF_COPY_IDLE;
 }
 
+/* Each file is checked, so even a damaged peer is worth a try for a node that cannot go on without.
+ * One that has been left behind itself is not. */
 static bool can_serve(const hf_peer *peer) {
-    return peer->status.standing == HF_MEMBER && !peer->status.damaged && !peer->status.copying &&
+    const hf_node *node = peer->node;
+    bool helps =
+        node->standing != HF_MEMBER ||
+        (node->copy.behind ? peer->status.applied_index > hf_store_applied_index(node->store)
+                           : !peer->status.damaged);
+    return helps && peer->status.standing == HF_MEMBER && !peer->status.copying &&
            (peer->status.leads || peer->status.caught_up) && !peer->status.stopping;
 }
 
-/* Best is the one whose files are staged already, and then the leader. */
+/* Of the sound ones, best is the one whose files are staged already, and then the leader. */
 static hf_peer *choose_source(const hf_node *node) {
     const hf_copy *self = &node->copy;
     hf_peer *best = NULL;
     int best_rank = -1;
     HF_PEERS_EACH (peer, node) {
-        int rank = 4 * (peer->id != self->avoided) +
+        int rank = 8 * !peer->status.damaged + 4 * (peer->id != self->avoided) +
                    2 * (peer->status.folder_id == self->staged_source) + peer->status.leads;
         if (!can_serve(peer) || rank <= best_rank) continue;
         best = peer;

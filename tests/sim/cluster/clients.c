@@ -52,14 +52,10 @@ static void arrive(sim_machine *machine) {
     machine->due_ms = 0;
 }
 
-/* Most of what a server does is heartbeats, and an audit is dear. */
+/* While clients keep still, one audit at the end will do. */
 void sim_clients_observe(sim_machine *machine) {
     sim_cluster *cluster = machine->cluster;
-    if (cluster->server != machine) return;
-    const hf_store *store = machine->node->store;
-    uint64_t progress = hf_store_last_index(store) + hf_store_applied_index(store);
-    if (progress != cluster->audited) cluster->stage.observe(&cluster->stage);
-    cluster->audited = progress;
+    if (cluster->server == machine && cluster->stepping) cluster->stage.observe(&cluster->stage);
 }
 
 void sim_clients_follow(sim_machine *machine) {

@@ -34,6 +34,10 @@ static void observe(sim_stage *stage) {
     self->cast->audit(self->cast);
 }
 
+void sim_cluster_audit(sim_cluster *cluster) {
+    if (cluster->server != NULL) observe(&cluster->stage);
+}
+
 static void set_time(sim_cluster *self, uint64_t now_ms) {
     SIM_MACHINES_EACH(machine, self) {
         machine->parts.now_ms += now_ms - sim_cluster_now(self);
@@ -71,7 +75,7 @@ void sim_cluster_pass(sim_cluster *cluster, uint64_t duration_ms) {
         if (sim_cluster_now(cluster) >= end_ms) break;
         set_time(cluster, hf_min(due_ms(cluster), end_ms));
     }
-    if (cluster->server != NULL) observe(&cluster->stage);
+    sim_cluster_audit(cluster);
 }
 
 void sim_cluster_step(sim_cluster *cluster) {

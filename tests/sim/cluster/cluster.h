@@ -65,13 +65,13 @@ struct sim_cluster {
     hf_node_address addresses[SIM_HOSTS_MAX];
 
     sim_machine *server; /* Where the clients are, or NULL. */
-    uint64_t audited;    /* The sum of its last and applied indexes, at the last audit. */
-    uint64_t term;       /* Of the newest broker that has led. */
-    bool cooled;         /* One has led since the last run that knew of no service before it. */
-    bool calm;           /* No fault is about, so the server must stay. */
-    size_t voter_floor;  /* There are at least so many voters. 0 until it was first whole. */
-    bool stepping;       /* Inside sim_cluster_step, where a job may be overtaken. */
-    size_t depth;        /* Of jobs that are being overtaken. */
+
+    uint64_t term;      /* Of the newest broker that has led. */
+    bool cooled;        /* One has led since the last run that knew of no service before it. */
+    bool calm;          /* No fault is about, so the server must stay. */
+    size_t voter_floor; /* There are at least so many voters. 0 until it was first whole. */
+    bool stepping;      /* Inside sim_cluster_step, where a job may be overtaken. */
+    size_t depth;       /* Of jobs that are being overtaken. */
 
     uint64_t leaped_ms; /* What the brokers' clocks have passed, and the nodes' have not. */
     int64_t lead_ms;    /* Of the newest broker's time over the true one. */
@@ -94,6 +94,8 @@ static inline void sim_cluster_count(const sim_cluster *cluster, sim_mark mark) 
 void sim_cluster_init(sim_cluster *cluster, uint64_t seed, sim_report *report);
 void sim_cluster_free(sim_cluster *cluster);
 
+/* Brings the model up to date, if a node serves. */
+void sim_cluster_audit(sim_cluster *cluster);
 /* One thing happens: a command, a job, some bytes, a turn, or time. */
 void sim_cluster_step(sim_cluster *cluster);
 /* Clients keep still while the time passes. */

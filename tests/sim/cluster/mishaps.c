@@ -37,6 +37,7 @@ static void jump(sim_machine *machine) {
     machine->cluster->ahead_ms += distance_ms;
     machine->cluster->stage.jump_count++;
     sim_machine_turn(machine);
+    sim_cluster_audit(machine->cluster);
 }
 
 /* ---- Disks ---- */
