@@ -60,6 +60,7 @@ def run(
 ) -> Figures:
     """The generator's figures, and the broker's peak memory so far. `watch` may raise to stop."""
     with _launch(settings, broker, options) as process:
+        assert process.stdout is not None
         while watch and not select.select([process.stdout], [], [], WATCH_EVERY_S)[0]:
             watch()
         figures = _read_report(process)

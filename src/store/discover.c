@@ -77,8 +77,9 @@ static void list_missing(hf_survey *survey, uint64_t number, uint64_t base,
 
 /* A segment ends where any later one starts, and is empty if that is before its own start. */
 static void cut_listed(hf_catalog *catalog, uint64_t address) {
-    for (size_t i = catalog->files.count; i-- > 0 && catalog->files.items[i].end >= address;) {
+    for (size_t i = catalog->files.count; i-- > 0;) {
         hf_data_file *file = &catalog->files.items[i];
+        if (file->end < address) break;
         file->base = hf_min(file->base, address);
         file->end = address;
     }

@@ -600,7 +600,7 @@ def void_segments(node):
 
 
 def strand_a_tail(cluster, orders):
-    """Kills all nodes. Returns the leader, which has entries and a segment that no other node has."""
+    """Kills all nodes. Returns the leader, which alone has its last entries and segment."""
     leader, followers = cluster.await_whole().leader(), cluster.followers()
     channel = leader.channel()
     newest = max(segment_bases(leader))
