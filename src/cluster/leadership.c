@@ -187,11 +187,7 @@ static void take_step(hf_node *node) {
 
 bool hf_leadership_turn(hf_node *node) {
     hf_leadership *self = &node->leadership;
-    if (!hf_node_alone(node) && !hf_node_leads(node)) {
-        hf_peer *leader = hf_leadership_leader(node);
-        self->has_served |= leader != NULL && leader->status.serves;
-        return false;
-    }
+    if (!hf_node_alone(node) && !hf_node_leads(node)) return false;
     hf_role before = self->role;
     if (self->role == HF_FOLLOWING) {
         self->synced_ms = node->now_ms;

@@ -145,6 +145,7 @@ static void take_status(hf_peer *peer, hf_reader *fields) {
         hf_wire_refuse(peer->wire, OTHER_CLUSTER);
     } else if (hf_reader_finished(fields)) {
         peer->status = status;
+        peer->node->leadership.has_served |= status.has_served;
     }
 }
 

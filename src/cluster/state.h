@@ -28,7 +28,7 @@ typedef struct {
     hf_standing standing;
     uint64_t cluster_id, raft_id, folder_id;
     uint64_t founders; /* A hash of the ids in its settings. */
-    bool leads, serves, knows_you, stopping;
+    bool leads, serves, has_served, knows_you, stopping;
     bool caught_up, copying, damaged, disk_short;
     uint64_t applied_index, applied_address;
 } hf_node_status;
@@ -116,7 +116,7 @@ typedef enum {
 
 typedef struct {
     hf_role role;
-    bool has_served; /* This node or another, as far as it has seen since the process started. */
+    bool has_served; /* This node or another, since the whole cluster was last down. */
     bool hand_over;
     uint16_t successor; /* Or 0 for any. */
     uint64_t deadline_ms, rest_until_ms;

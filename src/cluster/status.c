@@ -18,6 +18,7 @@ static hf_node_status own_status(const hf_node *node, uint16_t listener) {
         .founders = node->founders,
         .leads = hf_node_leads(node),
         .serves = hf_node_serves(node),
+        .has_served = node->leadership.has_served,
         .knows_you = hf_members_find(&node->members, listener) != NULL,
         .stopping = node->stopping,
         .caught_up = node->caught_up || hf_node_leads(node),
@@ -30,22 +31,22 @@ static hf_node_status own_status(const hf_node *node, uint16_t listener) {
 }
 
 enum {
-    FLAG_COUNT = 8
+    FLAG_COUNT = 9
 };
 
 static void list_flags(hf_node_status *status, bool *flags[FLAG_COUNT]) {
-    bool *listed[FLAG_COUNT] = {&status->leads,    &status->serves,    &status->knows_you,
-                                &status->stopping, &status->caught_up, &status->copying,
-                                &status->damaged,  &status->disk_short};
+    bool *listed[FLAG_COUNT] = {&status->leads,    &status->serves,     &status->knows_you,
+                                &status->stopping, &status->caught_up,  &status->copying,
+                                &status->damaged,  &status->disk_short, &status->has_served};
     memcpy(flags, listed, sizeof listed);
 }
 
-static uint8_t flags_of(hf_node_status status) {
+static uint16_t flags_of(hf_node_status status) {
     bool *flags[FLAG_COUNT];
     list_flags(&status, flags);
     unsigned bits = 0;
     for (unsigned i = 0; i < FLAG_COUNT; i++) bits |= (unsigned)*flags[i] << i;
-    return (uint8_t)bits;
+    return (uint16_t)bits;
 }
 
 void hf_status_tell(hf_peer *peer) {
@@ -62,7 +63,7 @@ void hf_status_tell(hf_peer *peer) {
     size_t start = 0;
     hf_buf *out = hf_wire_start(peer->wire, &start);
     hf_buf_add_u8(out, (uint8_t)status.standing);
-    hf_buf_add_u8(out, flags_of(status));
+    hf_buf_add_u16(out, flags_of(status));
     hf_buf_add_u64(out, status.cluster_id);
     hf_buf_add_u64(out, status.raft_id);
     hf_buf_add_u64(out, status.folder_id);
@@ -76,7 +77,7 @@ hf_node_status hf_status_read(hf_reader *fields) {
     hf_node_status status = {.standing = hf_read_u8(fields)};
     bool *flags[FLAG_COUNT];
     list_flags(&status, flags);
-    unsigned bits = hf_read_u8(fields);
+    unsigned bits = hf_read_u16(fields);
     for (unsigned i = 0; i < FLAG_COUNT; i++) *flags[i] = bits >> i & 1;
     status.cluster_id = hf_read_u64(fields);
     status.raft_id = hf_read_u64(fields);

@@ -37,18 +37,17 @@ static void arrive(sim_machine *machine) {
     sim_history *history = &stage->history;
     sim_trace(stage->report, "== the clients come to node %u", machine->id);
     sim_history_begin_run(history);
-    bool restarted = true;
-    SIM_MACHINES_EACH(other, cluster) restarted &= !other->saw_service;
+    bool restarted = cluster->restarted;
     if (restarted) history->last_cold_run = sim_history_run(history);
     if (restarted || cluster->cooled) history->last_cool_run = sim_history_run(history);
-    if (!restarted) sim_cluster_count(cluster, SIM_MARK_FAIL_OVER);
-    cluster->cooled = false;
+    if (!restarted && history->last_crashed_run > 0) sim_cluster_count(cluster, SIM_MARK_FAIL_OVER);
+    cluster->cooled = cluster->restarted = false;
     cluster->server = machine;
     stage->broker = machine->parts.broker;
     stage->jump_count++;
     stage->auditor = hf_session_open(stage->broker, hf_span_of("/"));
     cluster->cast->arrive(cluster->cast);
-    machine->saw_service = true;
+
     machine->due_ms = 0;
 }
 
@@ -61,8 +60,7 @@ void sim_clients_observe(sim_machine *machine) {
 void sim_clients_follow(sim_machine *machine) {
     sim_cluster *cluster = machine->cluster;
     const hf_node *node = machine->node;
-    SIM_MACHINES_EACH(other, cluster)
-    other->saw_service |= other->node != NULL && cluster->server != NULL;
+
     if (cluster->server == machine) {
         sim_clients_observe(machine);
         return;
@@ -74,6 +72,7 @@ void sim_clients_follow(sim_machine *machine) {
     /* A newer broker decides now, so nothing that they do at the old one can count. */
     if (cluster->server != NULL) sim_clients_leave(cluster->server);
     cluster->term = node->identity.term;
+    /* If no node that it has heard from knew of any service, it cannot tell this from a restart. */
     cluster->cooled |= !node->leadership.has_served;
     take_its_time(machine);
     /* Until it has a lease, its queues cannot be found. */

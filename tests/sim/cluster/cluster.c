@@ -39,7 +39,7 @@ void sim_cluster_audit(sim_cluster *cluster) {
 }
 
 static void set_time(sim_cluster *self, uint64_t now_ms) {
-    SIM_MACHINES_EACH(machine, self) {
+    SIM_MACHINES_EACH (machine, self) {
         machine->parts.now_ms += now_ms - sim_cluster_now(self);
         if (machine->parts.disk.taken > 0 ||
             (machine->parts.broker != NULL && hf_broker_disk_short(machine->parts.broker))) {
@@ -60,7 +60,7 @@ static bool stir(sim_cluster *self) {
 
 static uint64_t due_ms(sim_cluster *self) {
     uint64_t first_ms = HF_NEVER;
-    SIM_MACHINES_EACH(machine, self) first_ms = hf_min(first_ms, sim_machine_due_ms(machine));
+    SIM_MACHINES_EACH (machine, self) first_ms = hf_min(first_ms, sim_machine_due_ms(machine));
     return hf_max(first_ms, sim_cluster_now(self) + 1);
 }
 
@@ -133,9 +133,9 @@ void sim_cluster_init(sim_cluster *cluster, uint64_t seed, sim_report *report) {
 
 void sim_cluster_free(sim_cluster *cluster) {
     cluster->calm = false;
-    SIM_MACHINES_EACH(machine, cluster) sim_machine_crash(machine);
+    SIM_MACHINES_EACH (machine, cluster) sim_machine_crash(machine);
     sim_net_free(&cluster->net);
-    SIM_MACHINES_EACH(machine, cluster) sim_machine_free(machine);
+    SIM_MACHINES_EACH (machine, cluster) sim_machine_free(machine);
     sim_witness_free(&cluster->witness);
     cluster->cast->destroy(cluster->cast);
     sim_history_free(&cluster->stage.history);

@@ -31,7 +31,6 @@ typedef struct {
     hf_node *node; /* NULL while it is down. */
     uint64_t due_ms, stop_by_ms;
     bool serving;
-    bool saw_service; /* This process ran while the last broker served. */
 
     /* As the witness last saw it. */
     struct {
@@ -67,6 +66,7 @@ struct sim_cluster {
     sim_machine *server; /* Where the clients are, or NULL. */
 
     uint64_t term;      /* Of the newest broker that has led. */
+    bool restarted;     /* Every node has been down at once, since the last run. */
     bool cooled;        /* One has led since the last run that knew of no service before it. */
     bool calm;          /* No fault is about, so the server must stay. */
     size_t voter_floor; /* There are at least so many voters. 0 until it was first whole. */

@@ -130,9 +130,12 @@ void sim_machine_crash(sim_machine *machine) {
     hf_node_destroy(machine->node);
     SIM_REQUIRE(parts->disk.open_count == 0, "node %u leaves a file open", machine->id);
     machine->node = NULL;
-    machine->serving = machine->saw_service = parts->disk.halted = false;
+    machine->serving = parts->disk.halted = false;
     machine->paused_until_ms = machine->hung_until_ms = 0;
     machine->start_at_ms = sim_cluster_now(cluster) + sim_magnitude(&cluster->stage.random, 12);
+    bool all_down = true;
+    SIM_MACHINES_EACH (other, cluster) all_down &= other->node == NULL;
+    cluster->restarted |= all_down;
     if (cuts_power) sim_disk_cut_power(&parts->disk);
     if (sim_folder_find(&parts->disk.folder, "in.commit") != NULL ||
         sim_folder_find(&parts->disk.folder, "in.cleared") != NULL) {

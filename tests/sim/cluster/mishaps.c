@@ -20,7 +20,7 @@ static uint64_t draw_end_ms(const sim_machine *machine) {
 
 static void black_out(sim_machine *machine) {
     note(machine, SIM_MARK_BLACKOUT, "it ends, with all the others");
-    SIM_MACHINES_EACH(each, machine->cluster) sim_machine_crash(each);
+    SIM_MACHINES_EACH (each, machine->cluster) sim_machine_crash(each);
 }
 
 static void pause_process(sim_machine *machine) {
@@ -47,7 +47,7 @@ static void set_trap(sim_machine *machine) {
     sim_faults_set_any_trap(&machine->faults, random_of(machine), lane);
 }
 
-static void trap_its_copy(sim_machine *machine) {
+void sim_trap_copy(sim_machine *machine) {
     hf_lane lane = sim_one_in(random_of(machine), 2) ? HF_LANE_COPY : SIM_RECOVERY;
     unsigned calls = lane == HF_LANE_COPY ? SIM_ANY_CALL : 1U << SIM_CALL_RENAME;
     sim_faults_set_trap(&machine->faults, random_of(machine), SIM_HALT, lane, calls);
@@ -75,7 +75,7 @@ static void fill_disk(sim_machine *machine) {
 /* Whether those that may have lost their data would be a minority of so many voters. */
 static bool can_bear(sim_cluster *cluster, const sim_machine *victim, size_t voter_count) {
     size_t count = 0;
-    SIM_MACHINES_EACH(machine, cluster) count += machine->harmed || machine == victim;
+    SIM_MACHINES_EACH (machine, cluster) count += machine->harmed || machine == victim;
     return 2 * count < voter_count;
 }
 
@@ -91,7 +91,7 @@ static void wipe(sim_machine *machine) {
     sim_cluster_count(machine->cluster, SIM_MARK_WIPE);
     machine->harmed = true;
     sim_machine_wipe(machine);
-    if (sim_one_in(random_of(machine), 2)) trap_its_copy(machine);
+    if (sim_one_in(random_of(machine), 2)) sim_trap_copy(machine);
 }
 
 /* ---- The network ---- */
@@ -106,11 +106,23 @@ static void partition(sim_machine *machine) {
     uint64_t kind = sim_below(random_of(machine), 6);
     uint64_t spared_odds = sim_one_in(random_of(machine), 3) ? 2 : 0;
     note(machine, kind < 2 ? SIM_MARK_ONE_WAY : SIM_MARK_PARTITION, "it is cut off");
-    SIM_MACHINES_EACH(other, cluster) {
+    SIM_MACHINES_EACH (other, cluster) {
         if (sim_one_in(random_of(machine), spared_odds)) continue;
         cluster->net.cut[machine->id - 1][other->id - 1] |= kind != 0;
         cluster->net.cut[other->id - 1][machine->id - 1] |= kind != 1;
     }
+}
+
+/* The leader writes what nobody gets, over several segments, and must later cut it. */
+static void strand_server(sim_machine *machine) {
+    sim_cluster *cluster = machine->cluster;
+    sim_machine *server = cluster->server;
+    if (server == NULL) return;
+    note(server, SIM_MARK_ONE_WAY, "it is stranded");
+    SIM_MACHINES_EACH (other, cluster) cluster->net.cut[server->id - 1][other->id - 1] = true;
+    for (int steps = 0; steps < 400; steps++) sim_cluster_step(cluster);
+    sim_cluster_pass(cluster, 3 * HF_ELECTION_MS);
+    sim_mishaps_mend_net(cluster);
 }
 
 static void reset(sim_machine *machine) {
@@ -169,12 +181,13 @@ void sim_mishap_strike(sim_cluster *cluster) {
         {pause_process, 3},
         {jump, 1},
         {set_trap, 6},
-        {trap_its_copy, 2},
+        {sim_trap_copy, 2},
         {hang, 3},
         {fill_disk, 1},
         {flip, 4},
         {wipe, 3},
-        {partition, 8},
+        {partition, 7},
+        {strand_server, 4},
         {reset, 4},
         {transfer, 3},
         {sim_add_member, 4},
@@ -191,7 +204,7 @@ void sim_mishap_strike(sim_cluster *cluster) {
 void sim_mishaps_end(sim_cluster *cluster) {
     sim_mishaps_mend_net(cluster);
     cluster->net.delay_bits = 0;
-    SIM_MACHINES_EACH(machine, cluster) {
+    SIM_MACHINES_EACH (machine, cluster) {
         machine->faults.trap = (sim_trap){0};
         machine->parts.disk.taken = 0;
         machine->start_at_ms = machine->paused_until_ms = machine->hung_until_ms = 0;

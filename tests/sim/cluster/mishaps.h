@@ -9,5 +9,7 @@ void sim_mishap_strike(sim_cluster *cluster);
 void sim_mishaps_mend_net(sim_cluster *cluster);
 /* Ends them all, but leaves damage for the nodes to repair. */
 void sim_mishaps_end(sim_cluster *cluster);
+/* Its process will end in its next copy, or as that is put in place. */
+void sim_trap_copy(sim_machine *machine);
 /* Asks the server to make it a member. */
 void sim_add_member(sim_machine *machine);

@@ -25,8 +25,8 @@ static bool is_member(const sim_machine *machine) {
 /* It takes a sound source, and a majority without the one that copies. */
 static bool can_repair(sim_cluster *cluster) {
     bool any_sound = false;
-    SIM_MACHINES_EACH(machine, cluster)
-    any_sound |= is_member(machine) && (machine->node == NULL || !machine->node->damaged);
+    SIM_MACHINES_EACH (machine, cluster)
+        any_sound |= is_member(machine) && (machine->node == NULL || !machine->node->damaged);
     return any_sound && cluster->server->node->members.count > 2;
 }
 
@@ -35,7 +35,7 @@ static const char *why_not_whole(sim_cluster *cluster, uint16_t *id) {
     *id = 0;
     if (cluster->server == NULL) return "No node serves";
     const hf_node *leader = cluster->server->node;
-    SIM_MACHINES_EACH(machine, cluster) {
+    SIM_MACHINES_EACH (machine, cluster) {
         const hf_node *node = machine->node;
         const char *why = NULL;
         *id = machine->id;
@@ -64,7 +64,7 @@ static void await_whole(sim_cluster *cluster) {
 
 static void compare_members(sim_cluster *cluster) {
     await_whole(cluster);
-    SIM_MACHINES_EACH(machine, cluster) {
+    SIM_MACHINES_EACH (machine, cluster) {
         if (is_member(machine)) sim_witness_compare(cluster->server, machine);
     }
     sim_cluster_count(cluster, SIM_MARK_COMPARED);
@@ -75,7 +75,7 @@ static void calm_down(sim_cluster *cluster) {
     sim_trace(cluster->stage.report, "== calm");
     sim_mishaps_end(cluster);
     await_whole(cluster);
-    SIM_MACHINES_EACH(machine, cluster) {
+    SIM_MACHINES_EACH (machine, cluster) {
         if (!machine->faults.call_failed && machine->faults.flip.mask == 0) continue;
         sim_machine_crash(machine);
         sim_faults_heal(&machine->faults);
@@ -83,7 +83,7 @@ static void calm_down(sim_cluster *cluster) {
     }
     compare_members(cluster);
     cluster->voter_floor = cluster->server->node->members.count;
-    SIM_MACHINES_EACH(machine, cluster) {
+    SIM_MACHINES_EACH (machine, cluster) {
         machine->harmed &= !is_member(machine);
         machine->peer_count = cluster->size;
     }
@@ -136,7 +136,7 @@ static void start_alone(sim_cluster *cluster) {
 }
 
 static void add_all(sim_cluster *cluster) {
-    SIM_MACHINES_EACH(machine, cluster) {
+    SIM_MACHINES_EACH (machine, cluster) {
         await_whole(cluster);
         sim_add_member(machine);
     }
@@ -154,7 +154,9 @@ void sim_story_run(uint64_t seed, sim_report *report) {
     sim_cluster_init(cluster, seed, report);
     cluster->cast = seed % 2 == 1 ? sim_plain_create(stage) : sim_life_create(stage);
     cluster->cast->change_mood(cluster->cast);
+    sim_trap_copy(&cluster->machines[1]);
     if (sim_one_in(&stage->random, 3)) start_alone(cluster);
+    work(cluster, 1000);
     if (sim_one_in(&stage->random, 2)) calm_down(cluster);
     for (int episode = 0; episode < EPISODES; episode++) run_episode(cluster);
 

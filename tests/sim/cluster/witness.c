@@ -96,7 +96,7 @@ static void see_leading(sim_machine *machine) {
 }
 
 static void see_serving(sim_machine *machine) {
-    SIM_MACHINES_EACH(other, machine->cluster) {
+    SIM_MACHINES_EACH (other, machine->cluster) {
         if (other == machine || !other->serving) continue;
         uint64_t term = other->node->identity.term;
         SIM_REQUIRE(term != machine->node->identity.term, "two nodes serve in term %" PRIu64, term);
