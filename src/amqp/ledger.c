@@ -27,10 +27,11 @@ static bool extend_last_run(amqp_ledger *ledger, uint64_t tag, const amqp_consum
     amqp_run *run = &ledger->runs.items[ledger->runs.count - 1];
     uint64_t position = tag - run->first_tag;
     if (position >= RUN_LENGTH || run->unacked == 0 || run->held_since_ms != HF_NEVER ||
-        run->consumer != consumer || run->log_id != delivery->log_id ||
-        run->first_offset + position != delivery->offset) {
+        run->consumer != consumer || run->log_id != delivery->log_id) {
         return false;
     }
+    if (position == 1) run->stride = delivery->offset - run->first_offset;
+    if (run->first_offset + position * run->stride != delivery->offset) return false;
     run->unacked |= bit(position);
     return true;
 }
@@ -42,8 +43,8 @@ void amqp_ledger_add(amqp_ledger *ledger, uint64_t tag, amqp_consumer *consumer,
     if (was_empty) ledger->shortest_timeout_ms = HF_NEVER;
     amqp_ledger_expect_timeout(ledger, timeout_ms);
     if (ledger->runs.count == ledger->runs.capacity) sweep(ledger);
-    HF_VEC_PUSH(ledger->runs, (amqp_run){tag, delivery->log_id, delivery->offset, consumer, bit(0),
-                                         0, HF_NEVER, timeout_ms});
+    HF_VEC_PUSH(ledger->runs, (amqp_run){tag, delivery->log_id, delivery->offset, 1, consumer,
+                                         bit(0), 0, HF_NEVER, timeout_ms});
 }
 
 void amqp_ledger_stamp(amqp_ledger *ledger, uint64_t now_ms) {
@@ -68,11 +69,11 @@ static size_t find_run(const amqp_ledger *ledger, size_t low, uint64_t tag) {
 static void visit_bits(const amqp_run *run, uint64_t bits, amqp_ledger_visitor *visitor) {
     while (bits != 0) {
         uint64_t first = (uint64_t)__builtin_ctzll(bits);
-        uint64_t gaps = ~(bits >> first);
+        uint64_t gaps = run->stride == 1 ? ~(bits >> first) : bit(1);
         uint64_t count = gaps == 0 ? RUN_LENGTH : (uint64_t)__builtin_ctzll(gaps);
         bits &= ~(bit(first + count) - 1);
         visitor->visit(visitor, run->consumer,
-                       (hf_held){run->log_id, run->first_offset + first, count});
+                       (hf_held){run->log_id, run->first_offset + first * run->stride, count});
     }
 }
 

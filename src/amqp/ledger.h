@@ -1,7 +1,7 @@
 /* ledger.h: a channel's unacknowledged deliveries, by tag. Starts zeroed.
  *
  * A run has one bit for each of up to 64 deliveries that went to one consumer, their tags and
- * offsets rising together within one tick. Acknowledging clears bits and never splits or moves a
+ * offsets rising evenly within one tick. Acknowledging clears bits and never splits or moves a
  * run, so it costs a binary search in any order. Spent runs are swept out when the array is full.
  */
 #pragma once
@@ -12,6 +12,7 @@ typedef struct amqp_consumer amqp_consumer;
 
 typedef struct {
     uint64_t first_tag, log_id, first_offset;
+    uint64_t stride;         /* Between offsets: consumers that take turns get every so many. */
     amqp_consumer *consumer; /* NULL for basic.get. */
     uint64_t unacked;
     uint64_t staged;        /* Acknowledged in a transaction that is still open. */

@@ -5,14 +5,9 @@
 #include "cluster/members.h"
 #include "store/import.h"
 
-/* The names that store/import.c gives a staged checkpoint once there is no way back. */
-static void find_committed(void *context, const char *name) {
-    *(bool *)context |= strcmp(name, "in.commit") == 0 || strcmp(name, "in.cleared") == 0;
-}
-
 bool check_member_copy(hf_disk *disk, check_report *report, hf_error *error) {
     bool committed = false;
-    if (!disk->list(disk, find_committed, &committed, error)) return false;
+    if (!hf_import_committed(disk, &committed, error)) return false;
     if (committed) {
         return hf_fail(error, HF_ERR_INVALID,
                        "its files were being replaced by a whole copy of another node's, which is "

@@ -145,8 +145,10 @@ static void choose(const hf_store *store, const hf_log_cache *cache, uint64_t of
     uint64_t end = indexed ? hf_log_first_recent(log) : log->end;
     HF_LIST_EACH (link, &cache->windows) {
         const window *w = HF_CONTAINER(link, window, in_log);
-        if (serves(w, fetch->locations_only) && first_of(w) > offset)
-            end = hf_min(end, first_of(w));
+        /* A window of scattered messages that are done with must not cut the fetch short. */
+        uint64_t unread = w->messages[w->expected < w->count ? w->expected : 0].offset;
+        if (serves(w, fetch->locations_only) && unread > offset && hf_ranges_has(upcoming, unread))
+            end = hf_min(end, unread);
     }
     size_t left = fetch->size_max / SMALL_MESSAGE_SIZE + 1;
     size_t size = 0;

@@ -250,13 +250,23 @@ static bool move_in(hf_disk *disk, const names *staged, hf_error *error) {
     return ok && rename_durably(disk, CLEARED_NAME, HF_CHECKPOINT_NAME, error);
 }
 
+static bool is_committed(const names *staged) {
+    return find_name(staged, COMMIT_NAME) != NULL || find_name(staged, CLEARED_NAME) != NULL;
+}
+
+bool hf_import_committed(hf_disk *disk, bool *committed, hf_error *error) {
+    names staged = {0};
+    bool ok = list_staged(disk, &staged, error);
+    *committed = ok && is_committed(&staged);
+    free(staged.items);
+    return ok;
+}
+
 bool hf_import_finish(hf_disk *disk, hf_error *error) {
     names staged = {0};
     bool ok = list_staged(disk, &staged, error);
-    bool committed = ok && find_name(&staged, COMMIT_NAME) != NULL;
-    if (committed) ok = remove_old_files(disk, error);
-    if (ok && (committed || find_name(&staged, CLEARED_NAME) != NULL))
-        ok = move_in(disk, &staged, error);
+    if (ok && find_name(&staged, COMMIT_NAME) != NULL) ok = remove_old_files(disk, error);
+    if (ok && is_committed(&staged)) ok = move_in(disk, &staged, error);
     free(staged.items);
     return ok;
 }

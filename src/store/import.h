@@ -35,6 +35,8 @@ bool hf_import_add(hf_disk *disk, const char *name, hf_span bytes, hf_error *err
 bool hf_import_commit(hf_disk *disk, hf_error *error);
 void hf_import_free(hf_import *import);
 
+/* Finds out whether one has been committed, and not yet carried out. */
+bool hf_import_committed(hf_disk *disk, bool *committed, hf_error *error);
 /* Carries out an import that was committed, if there is one. Call before each recovery. */
 bool hf_import_finish(hf_disk *disk, hf_error *error);
 /* Removes what is staged for one that was not. */

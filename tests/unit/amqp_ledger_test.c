@@ -158,9 +158,39 @@ static void one_old_delivery_does_not_pin_memory(void **state) {
     twins_free(&both);
 }
 
+typedef struct {
+    amqp_ledger_visitor visitor;
+    uint64_t next_offset;
+} every_fourth;
+
+static void expect_every_fourth(amqp_ledger_visitor *visitor, amqp_consumer *consumer,
+                                hf_held held) {
+    (void)consumer;
+    every_fourth *expected = HF_CONTAINER(visitor, every_fourth, visitor);
+    assert_int_equal(held.offset, expected->next_offset);
+    assert_int_equal(held.count, 1);
+    expected->next_offset += 4;
+}
+
+static void a_consumer_that_takes_turns_shares_runs(void **state) {
+    (void)state;
+    amqp_ledger ledger = {0};
+    for (uint64_t tag = 1; tag <= 640; tag++) {
+        amqp_ledger_add(&ledger, tag, NULL, HF_NEVER, &(hf_delivery){.offset = 4 * tag});
+    }
+    assert_int_equal(ledger.runs.count, 10);
+    every_fourth expected = {{expect_every_fourth}, 4};
+    assert_true(amqp_ledger_take(&ledger, (amqp_tags){100, true}, &expected.visitor));
+    assert_true(amqp_ledger_take(&ledger, (amqp_tags){101, false}, &expected.visitor));
+    assert_true(amqp_ledger_take(&ledger, AMQP_ALL_TAGS, &expected.visitor));
+    assert_int_equal(expected.next_offset, 4 * 641);
+    amqp_ledger_trim(&ledger);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(agrees_with_the_array),
+        cmocka_unit_test(a_consumer_that_takes_turns_shares_runs),
         cmocka_unit_test(any_order_is_quick_with_a_run_per_delivery),
         cmocka_unit_test(one_old_delivery_does_not_pin_memory),
     };
