@@ -9,7 +9,7 @@ add_executable(simulate faults.c history.c main.c payload.c report.c scenario.c 
 target_link_libraries(simulate hf_sim hf_cluster)
 
 # Two halves, so that they can run at once.
-foreach(first 1 1001)
+foreach(first 1 45)
   add_test(NAME simulate_from_${first}
            COMMAND simulate --seed ${first} --count 44 --require-coverage)
 endforeach()
