@@ -43,8 +43,9 @@ typedef struct {
 
 typedef struct {
     uint64_t raft_id;
-    hf_journal_mark synced; /* The furthest that it ever had. */
-    bool lost;              /* With its folder. */
+    hf_journal_mark synced;   /* The furthest that it ever had. */
+    uint64_t term, voted_for; /* The last that it took for durable, and so may have told. */
+    bool lost;                /* With its folder. */
 } sim_incarnation;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "sim/cluster/witness.h"
 
 #include "broker/state.h"
+#include "cluster/ballot.h"
 #include "store/state.h"
 
 void sim_witness_free(sim_witness *witness) {
@@ -25,6 +26,17 @@ void sim_witness_see_loss(sim_machine *machine) {
 
 static bool reaches(hf_journal_mark mark, uint64_t term, uint64_t index) {
     return mark.term > term || (mark.term == term && mark.index >= index);
+}
+
+static void see_ballot(const sim_machine *machine, sim_incarnation *known) {
+    const hf_identity *identity = &machine->node->identity;
+    bool keeps_vote = known->voted_for == 0 || known->voted_for == identity->voted_for;
+    SIM_REQUIRE(identity->term > known->term || (identity->term == known->term && keeps_vote),
+                "node %u has forgotten term %" PRIu64 ", or its vote in it", machine->id,
+                known->term);
+    if (!hf_ballot_durable(machine->node) || hf_node_failure(machine->node) != NULL) return;
+    known->term = identity->term;
+    known->voted_for = identity->voted_for;
 }
 
 static void see_applied(sim_machine *machine, hf_journal_mark mark) {
@@ -157,6 +169,7 @@ void sim_witness_see(sim_machine *machine) {
     machine->seen.raft_id = node->identity.raft_id;
     sim_incarnation *self = incarnation_of(&machine->cluster->witness, node->identity.raft_id);
     if (!reaches(self->synced, ends.synced.term, ends.synced.index)) self->synced = ends.synced;
+    see_ballot(machine, self);
     if (ends.applied.index != machine->seen.applied_index) see_applied(machine, ends.applied);
     count_replication(machine);
     if (hf_node_leads(node)) see_leading(machine);
