@@ -50,8 +50,9 @@ typedef struct {
 
 /* Opens the folder on a worker, starting with the first turn. */
 hf_node *hf_node_create(const hf_node_options *options);
-/* Call once per turn of the loop, after input and finished jobs, in place of hf_broker_turn. Returns
- * the milliseconds after which to call it again even if nothing happens: 0, more, or HF_NEVER. */
+/* Call once per turn of the loop, after input and finished jobs, in place of hf_broker_turn.
+ * Returns the milliseconds after which to call it again even if nothing happens: 0, more, or
+ * HF_NEVER. */
 uint64_t hf_node_turn(hf_node *node);
 /* Not NULL once the folder has been refused, or a write or sync has failed: end the process. */
 const hf_error *hf_node_failure(const hf_node *node);
@@ -118,7 +119,8 @@ typedef struct {
     uint16_t id, leader_id; /* Either may be 0. */
     uint64_t cluster_id;    /* 0 until it has formed. */
     uint64_t term, applied_index;
-    /* Since the process started: changes of leader that it saw, and bytes of files that it copied. */
+    /* Since the process started: changes of leader that it saw, and bytes of files that it copied.
+     */
     uint64_t leader_change_count, copied_bytes;
     size_t member_count;
     hf_member_status members[HF_MEMBERS_MAX];
@@ -136,6 +138,6 @@ bool hf_node_remove_member(hf_node *node, uint16_t id, hf_ticket *ticket, hf_err
 /* To the voter that is furthest, for the id 0. It starts with a later turn, and may not succeed. */
 bool hf_node_transfer_leadership(hf_node *node, uint16_t id, hf_error *error);
 
-/* Blocks. Makes a member's folder that of a single node, with all that its journal has, committed or
- * not. HF_ERR_MISSING when it is no member's. */
+/* Blocks. Makes a member's folder that of a single node, with all that its journal has, committed
+ * or not. HF_ERR_MISSING when it is no member's. */
 bool hf_node_detach_folder(hf_disk *disk, hf_error *error);
