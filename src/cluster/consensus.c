@@ -16,7 +16,9 @@ enum {
     ENTRIES_IN_FLIGHT_MAX = 4096,
     /* Beyond this many uncommitted ones, the open entry goes on filling unless it is large. */
     SMALL_ENTRIES_IN_FLIGHT_MAX = 2,
-    TRAIL_MAX = 256 * 1024,
+    /* libraft takes memory for each entry of its trail as it starts, and later only counts them. */
+    STARTING_TRAIL_MAX = 256 * 1024,
+    TRAIL_MAX = 1 << 30,
     TRIM_EVERY_MS = 1000,
     SET_BACK_EVERY_MS = 1000,
     /* A damaged node stands for election only when nobody else has won one for this long. */
@@ -328,17 +330,17 @@ void hf_consensus_receive(hf_peer *from, const hf_packet *packet, hf_span record
     step(node, (struct raft_event){.type = RAFT_RECEIVE, .receive = {&message}}, (hf_span){0});
 }
 
-static uint64_t trail_start(const hf_node *node) {
+static uint64_t trail_start(const hf_node *node, uint64_t length_max) {
     uint64_t applied = hf_store_ends(node->store).applied.index;
     return hf_max(hf_max(hf_store_oldest_index(node->store) - 1, node->consensus.trail_start),
-                  applied > TRAIL_MAX ? applied - TRAIL_MAX : 1);
+                  applied > length_max ? applied - length_max : 1);
 }
 
 static void trim_trail(hf_node *node) {
     hf_consensus *self = &node->consensus;
     hf_journal_mark applied = hf_store_ends(node->store).applied;
     self->trim_at_ms = node->now_ms + TRIM_EVERY_MS;
-    self->trail_start = trail_start(node);
+    self->trail_start = trail_start(node, TRAIL_MAX);
     struct raft_event event = {.type = RAFT_SNAPSHOT,
                                .snapshot = {{.index = applied.index, .term = applied.term},
                                             (unsigned)(applied.index - self->trail_start + 1)}};
@@ -452,7 +454,7 @@ void hf_consensus_start(hf_node *node) {
     raft_set_max_inflight_entries(&self->raft, ENTRIES_IN_FLIGHT_MAX);
     self->running = true;
     self->commit_index = self->trail_start = self->hurry_until_ms = 0;
-    self->trail_start = trail_start(node);
+    self->trail_start = trail_start(node, STARTING_TRAIL_MAX);
     self->heard_ms = node->now_ms;
     self->replication.offer = offer;
     hf_store_replicate(node->store, &self->replication);

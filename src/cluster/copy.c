@@ -162,11 +162,13 @@ static void finish_round(hf_node *node) {
     hf_copy *self = &node->copy;
     const hf_store_sizes *sizes = &node->options.store.sizes;
     uint64_t slack = hf_max(sizes->tail_size / 2, sizes->segment_size);
-    if (would_lose_entries(node, self->import.mark)) {
+    bool too_old = would_lose_entries(node, self->import.mark);
+    /* Another round takes only what is new, whereas another source starts from nothing. */
+    if (self->source->status.applied_address > self->import.mark.address + (too_old ? 0 : slack)) {
+        start_round(node);
+    } else if (too_old) {
         give_up_on_source(node, false);
         self->start_at_ms = node->now_ms + RETRY_MS;
-    } else if (self->source->status.applied_address > self->import.mark.address + slack) {
-        start_round(node);
     } else {
         hf_log(HF_LOG_INFO, "cluster: copied from node %u up to entry %" PRIu64, self->source->id,
                self->import.mark.index);

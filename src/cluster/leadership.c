@@ -97,7 +97,8 @@ static void renew_lease(hf_node *node) {
         ends_ms[count++] = member->raft_id == node->identity.raft_id ? HF_NEVER
                            : answered ? peer->sender.stamp_ms + LEASE_MS
                                       : 0;
-        any_short |= peer != NULL && peer->status.disk_short;
+        /* One that copies takes no entries, and no consumer can make room on its disk. */
+        any_short |= peer != NULL && peer->status.disk_short && !peer->status.copying;
     }
     qsort(ends_ms, count, sizeof *ends_ms, compare_descending);
     uint64_t end_ms = ends_ms[count / 2];

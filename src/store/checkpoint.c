@@ -240,6 +240,16 @@ static void checkpoint_written(hf_job *job) {
     free(self);
 }
 
+/* A copy may take hours, and must not keep all that is written meanwhile. */
+static void pin_export(hf_store *store, hf_export *export) {
+    const hf_catalog *catalog = &store->catalog;
+    hf_store_pin(store, &export->pin);
+    export->pin.file_end = store->next_file_number;
+    export->pin.segment_end = catalog->files.count == 0
+                                  ? 0
+                                  : catalog->files.items[catalog->files.count - 1].id.number + 1;
+}
+
 void hf_checkpoint_turn(hf_store *store) {
     hf_checkpoint_state *state = &store->checkpoint;
     bool due = !state->starved && (lag(store) > 0 || state->exports.first != NULL);
@@ -258,8 +268,7 @@ void hf_checkpoint_turn(hf_store *store) {
     self->address = store->applied.address;
     self->version = store->catalog_version;
     hf_list_move(&state->exports, &state->exporting);
-    HF_LIST_EACH (link, &state->exporting)
-        hf_store_pin(store, &HF_CONTAINER(link, hf_export, link)->pin);
+    HF_LIST_EACH (link, &state->exporting) pin_export(store, HF_CONTAINER(link, hf_export, link));
     state->running = true;
     state->wanted = false;
     state->age_ticks = 0;

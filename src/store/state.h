@@ -121,6 +121,7 @@ static inline void hf_store_catalog_changed(hf_store *store) {
 }
 static inline void hf_store_pin(hf_store *store, hf_read_pin *pin) {
     pin->version = store->catalog_version;
+    pin->segment_end = pin->file_end = UINT64_MAX;
     hf_list_push(&store->reads.pins, &pin->link);
 }
 /* For a file that the caller takes out of the catalog. */

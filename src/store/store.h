@@ -12,6 +12,7 @@ typedef struct hf_store hf_store;
 typedef struct {
     hf_link link;
     uint64_t version;
+    uint64_t segment_end, file_end; /* It needs no segment, or other file, from these numbers on. */
 } hf_read_pin;
 
 typedef struct hf_machine hf_machine;

@@ -92,6 +92,16 @@ static size_t spares_wanted(const hf_store *store) {
     return store->idle || store->stopping || hf_store_disk_short(store) ? 1 : BUSY_SPARES_MAX;
 }
 
+static bool is_pinned(const hf_store *store, hf_retired_file file) {
+    HF_LIST_EACH (link, &store->reads.pins) {
+        const hf_read_pin *pin = HF_CONTAINER(link, hf_read_pin, link);
+        if (pin->version >= file.version) break;
+        if (file.id.number < (file.id.kind == HF_FILE_SEGMENT ? pin->segment_end : pin->file_end))
+            return true;
+    }
+    return false;
+}
+
 static void plan(hf_store *store, sweep_job *self) {
     hf_sweep_state *state = &store->sweep;
     size_t wanted = spares_wanted(store);
@@ -99,14 +109,10 @@ static void plan(hf_store *store, sweep_job *self) {
         HF_VEC_PUSH(self->removals,
                     (hf_file_id){HF_FILE_SPARE, state->spares.items[--state->spares.count].number});
     }
-    uint64_t unreachable = store->checkpoint.version;
-    const hf_link *oldest = store->reads.pins.first;
-    if (oldest != NULL)
-        unreachable = hf_min(unreachable, HF_CONTAINER(oldest, hf_read_pin, link)->version);
     size_t kept = 0;
     for (size_t i = 0; i < state->retired.count; i++) {
         hf_retired_file file = state->retired.items[i];
-        if (file.version > unreachable) {
+        if (file.version > store->checkpoint.version || is_pinned(store, file)) {
             state->retired.items[kept++] = file;
         } else if (file.id.kind == HF_FILE_SEGMENT && file.size == self->segment_size &&
                    state->spares.count + self->spares.count < wanted) {

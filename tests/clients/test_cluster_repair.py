@@ -73,18 +73,32 @@ def test_a_harmed_node_is_repaired_at_its_start(cluster, orders, harm):
     catch_up_under_load(cluster, orders, node)
 
 
-def test_a_node_far_behind_copies(cluster, orders):
+def overflow(channel):
+    """Journal files with no live messages go, once they are too old to be retained."""
+    queue = declare_queue(channel, arguments=rules(max_length=1))
+    publish(channel, queue, *[bytes(BODY_SIZE)] * BACKLOG)
+
+
+def follower_left_behind(cluster, orders, count):
     node = cluster.follower()
     node.stop()
-    orders.add(cluster.leader(), 8)
-
-    # Journal files with no live messages go, once they are too old to be retained.
-    def overflow(channel):
-        queue = declare_queue(channel, arguments=rules(max_length=1))
-        publish(channel, queue, *[bytes(BODY_SIZE)] * BACKLOG)
-
+    orders.add(cluster.leader(), count)
     persistently([cluster.leader()], overflow)
-    catch_up_under_load(cluster, orders, node)
+    return node
+
+
+def test_a_node_far_behind_copies(cluster, orders):
+    catch_up_under_load(cluster, orders, follower_left_behind(cluster, orders, 8))
+
+
+def test_a_voter_whose_copy_lacks_room_blocks_no_publisher(cluster, orders):
+    node = follower_left_behind(cluster, orders, BACKLOG)
+    leader = cluster.leader()
+    with node.disk_fault("short"), node.disk_fault("stall-copy"):
+        await_half_a_copy(node.launch())
+        eventually(lambda: leader.members()[node.id]["disk_short"], "the leader to know")
+        orders.add(leader, 8)
+    orders.check_own_copy(cluster, node)
 
 
 def test_a_node_a_little_behind_needs_only_the_journal(cluster, orders):
@@ -130,6 +144,18 @@ def test_a_copy_resumes_after_a_crash(cluster, orders):
     cluster.start()
     assert 0 < node.copied_bytes() < BACKLOG * BODY_SIZE
     assert not list(node.data_dir.glob("in.*"))
+    orders.check_own_copy(cluster, node)
+
+
+def test_a_source_keeps_nothing_that_came_and_went_during_a_copy(cluster, orders):
+    node = wiped_follower(cluster, orders)
+    source = cluster.leader()
+    with node.disk_fault("stall-copy"):
+        await_half_a_copy(node.launch())
+        for _ in range(3):
+            persistently([source], overflow)
+        # The backlog and the retained journal are 16 of them, and 36 more were written.
+        eventually(lambda: len(list(source.data_dir.glob("*.seg"))) < 28, "segments to go")
     orders.check_own_copy(cluster, node)
 
 
