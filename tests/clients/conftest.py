@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("cluster", "harness", "orders", "steps", "wire")
+pytest.register_assert_rewrite("checking", "cluster", "harness", "orders", "steps", "wire")
 
 from cluster import Cluster  # noqa: E402
 from harness import Broker, Endpoint  # noqa: E402
