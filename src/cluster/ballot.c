@@ -15,6 +15,7 @@ static void identity_written(hf_job *job) {
     hf_node *node = HF_CONTAINER(job, hf_node, ballot.job);
     hf_ballot *ballot = &node->ballot;
     ballot->running = false;
+    ballot->took_ms = hf_node_read_clock(node) - ballot->started_ms;
     if (ballot->error.code == HF_OK) return;
     ballot->changed = true;
     ballot->retry_at_ms = node->now_ms + FULL_DISK_RETRY_MS;
@@ -26,6 +27,8 @@ void hf_ballot_turn(hf_node *node) {
     if (ballot->running || !ballot->changed || node->now_ms < ballot->retry_at_ms) return;
     *ballot = (hf_ballot){{.run = write_identity, .done = identity_written},
                           .running = true,
+                          .started_ms = node->now_ms,
+                          .took_ms = ballot->took_ms,
                           .writing = node->identity};
     hf_node_submit(node, HF_LANE_JOURNAL, &ballot->job);
 }

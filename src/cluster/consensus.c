@@ -12,6 +12,7 @@
 enum {
     HURRIED_ELECTION_MS = 50,
     HURRY_MS = 1000,
+    SLOW_ELECTION_MS_MAX = 3000,
     INSTALL_TIMEOUT_MS = 250, /* After which it looks again at a follower that needed a copy. */
     ENTRIES_IN_FLIGHT_MAX = 4096,
     /* Beyond this many uncommitted ones, the open entry goes on filling unless it is large. */
@@ -131,7 +132,7 @@ static void send_message(hf_node *node, struct raft_message message, bool answer
 
 /* Only a sign of life ends it: libraft names a lost leader until the election starts. */
 static void end_hurry(hf_consensus *self) {
-    self->hurry_until_ms = hf_min(self->hurry_until_ms, 1);
+    self->hurry_until_ms = 0;
 }
 
 static void note_term_and_leader(hf_node *node) {
@@ -347,6 +348,15 @@ static void trim_trail(hf_node *node) {
     step(node, event, (hf_span){0});
 }
 
+/* A round of votes must outlast the candidate's write of its ballot, and then a voter's. */
+static void set_election_timeout(hf_node *node) {
+    hf_consensus *self = &node->consensus;
+    uint64_t ms = node->now_ms < self->hurry_until_ms ? HURRIED_ELECTION_MS : HF_ELECTION_MS;
+    if (hf_consensus_leader(node) == 0)
+        ms = hf_max(ms, hf_min(3 * node->ballot.took_ms, SLOW_ELECTION_MS_MAX));
+    if (ms != self->raft.election_timeout) raft_set_election_timeout(&self->raft, (unsigned)ms);
+}
+
 uint64_t hf_consensus_turn(hf_node *node) {
     hf_consensus *self = &node->consensus;
     if (!self->running) return HF_NEVER;
@@ -358,10 +368,7 @@ uint64_t hf_consensus_turn(hf_node *node) {
     }
     uint64_t change = self->raft.configuration_uncommitted_index;
     if (change != 0 && change <= self->commit_index) settle_change(node);
-    if (self->hurry_until_ms != 0 && node->now_ms >= self->hurry_until_ms) {
-        self->hurry_until_ms = 0;
-        raft_set_election_timeout(&self->raft, HF_ELECTION_MS);
-    }
+    set_election_timeout(node);
     if (node->now_ms >= raft_timeout(&self->raft))
         step(node, (struct raft_event){.type = RAFT_TIMEOUT}, (hf_span){0});
     if (node->now_ms >= self->trim_at_ms) trim_trail(node);
@@ -370,9 +377,7 @@ uint64_t hf_consensus_turn(hf_node *node) {
 }
 
 void hf_consensus_hurry(hf_node *node) {
-    hf_consensus *self = &node->consensus;
-    self->hurry_until_ms = node->now_ms + HURRY_MS;
-    raft_set_election_timeout(&self->raft, HURRIED_ELECTION_MS);
+    node->consensus.hurry_until_ms = node->now_ms + HURRY_MS;
 }
 
 uint64_t hf_consensus_leader(const hf_node *node) {

@@ -100,7 +100,8 @@ typedef struct {
 typedef struct {
     hf_job job;
     bool running, changed;
-    uint64_t retry_at_ms;
+    uint64_t retry_at_ms, started_ms;
+    uint64_t took_ms;    /* The last write. */
     hf_identity writing; /* These two are the worker's while it runs. */
     hf_error error;
 } hf_ballot;

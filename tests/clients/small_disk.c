@@ -15,6 +15,7 @@ enum {
     BLOCK_SIZE = 4096,
     DISK_SIZE = 64 << 20,
     COPIED_BEFORE_STALL = 6 << 20,
+    SLOW_SYNC_US = 300000,
 };
 
 static atomic_size_t copied_bytes;
@@ -42,6 +43,16 @@ int fstatvfs(int fildes, struct statvfs *buf) {
     *buf = (struct statvfs){.f_frsize = BLOCK_SIZE, .f_blocks = DISK_SIZE / BLOCK_SIZE};
     buf->f_bavail = has_fault("short") ? buf->f_blocks / 10 : buf->f_blocks;
     return 0;
+}
+
+int fsync(int fd) {
+    if (has_fault("slow-sync")) usleep(SLOW_SYNC_US);
+    return (int)syscall(SYS_fsync, fd);
+}
+
+int fdatasync(int fildes) {
+    if (has_fault("slow-sync")) usleep(SLOW_SYNC_US);
+    return (int)syscall(SYS_fdatasync, fildes);
 }
 
 ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset) {

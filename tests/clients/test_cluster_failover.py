@@ -330,6 +330,13 @@ def test_a_follower_whose_disk_stalls_holds_nobody_up(small_cluster):
     orders.check_own_copy(cluster, stalled)
 
 
+def test_slow_disks_still_elect_a_leader(small_cluster):
+    leader, (one, other) = small_cluster.leader(), small_cluster.followers()
+    with one.disk_fault("slow-sync"), other.disk_fault("slow-sync"):
+        leader.kill()
+        assert small_cluster.leader() in (one, other)
+
+
 def test_a_short_disk_on_a_follower_blocks_publishers_but_not_consumers(small_cluster):
     cluster = small_cluster
     on_a_follower(cluster, lambda channel: channel.queue_declare("orders", durable=True))
