@@ -56,7 +56,10 @@ void hf_copy_abandon(hf_node *node) {
 
 static void give_up_on_source(hf_node *node, bool found_damage) {
     hf_copy *self = &node->copy;
-    self->avoided = self->source != NULL ? self->source->id : 0;
+    /* Another source means starting over, so one mishap is forgiven. */
+    uint16_t id = self->source != NULL ? self->source->id : 0;
+    if (found_damage || id == self->last_failed) self->avoided = id;
+    self->last_failed = id;
     self->start_at_ms = node->now_ms + RETRY_AFTER_FAILURE_MS;
     end_with_source(node, found_damage);
     hf_copy_abandon(node);

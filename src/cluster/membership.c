@@ -197,12 +197,13 @@ bool hf_node_add_member(hf_node *node, const hf_node_address *member, hf_ticket 
     return true;
 }
 
-static bool majority_connected(const hf_node *node, const hf_members *members) {
+bool hf_membership_can_commit(const hf_node *node, const hf_members *members) {
     size_t connected = 0;
     HF_MEMBERS_EACH (member, members) {
+        const hf_peer *peer = hf_peer_of(node, member->raft_id);
         connected +=
-            member->role == HF_MEMBER_VOTER && (member->raft_id == node->identity.raft_id ||
-                                                hf_peer_of(node, member->raft_id) != NULL);
+            member->role == HF_MEMBER_VOTER &&
+            (member->raft_id == node->identity.raft_id || (peer != NULL && !peer->status.copying));
     }
     return connected > hf_members_voter_count(members) / 2;
 }
@@ -215,7 +216,7 @@ bool hf_node_remove_member(hf_node *node, uint16_t id, hf_ticket *ticket, hf_err
     if (id == node->options.id)
         return hf_fail(error, HF_ERR_INVALID, "node %u leads; transfer the leadership first", id);
     hf_members_remove(&members, (size_t)(member - members.items));
-    if (!majority_connected(node, &members)) {
+    if (!hf_membership_can_commit(node, &members)) {
         return hf_fail(error, HF_ERR_INVALID,
                        "without node %u, the nodes that are up would be no majority", id);
     }

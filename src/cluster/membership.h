@@ -9,5 +9,7 @@ uint64_t hf_membership_founders(const hf_node *node);
 bool hf_membership_found(hf_node *node);
 /* On the leader: takes in new incarnations, and gives a vote to those that have caught up. */
 void hf_membership_turn(hf_node *node);
+/* True when a majority of these voters is connected and takes entries. */
+bool hf_membership_can_commit(const hf_node *node, const hf_members *members);
 /* Why a node that is open takes no part in a cluster, or NULL. */
 const char *hf_membership_obstacle(const hf_node *node);

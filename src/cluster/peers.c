@@ -95,6 +95,11 @@ static void established(hf_wire *wire) {
         return;
     }
     if (older != NULL) {
+        if (older->theirs.boot_id != wire->theirs.boot_id) {
+            hf_log(HF_LOG_WARNING,
+                   "cluster: node %u has restarted, or two processes have its id: at %s and at %s",
+                   peer->id, older->stream->peer, wire->stream->peer);
+        }
         hf_wire_refuse(older, "");
     } else {
         hf_log(HF_LOG_INFO, "cluster: connected to node %u", peer->id);

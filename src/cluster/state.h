@@ -135,7 +135,7 @@ typedef struct {
     bool behind; /* The leader cannot send what it lacks. */
     hf_copy_step step;
     hf_peer *source;
-    uint16_t avoided;
+    uint16_t avoided, last_failed;
     uint64_t start_at_ms, asked_ms;
     hf_copy_ask ask;
     bool awaited, has_arrived;

@@ -93,11 +93,14 @@ hf_node_status hf_status_read(hf_reader *fields) {
 static const char *why_unready(const hf_node *node) {
     if (node->stopping) return "The node is stopping";
     if (node->phase != HF_OPEN) return "The node is recovering";
-    if (hf_node_serves(node))
-        return hf_broker_has_lease(node->broker)
+    if (hf_node_alone(node)) return hf_node_serves(node) ? NULL : "The node is recovering";
+    if (hf_node_serves(node) && !hf_broker_has_lease(node->broker))
+        return "The node cannot reach a majority of the cluster";
+    if (hf_node_serves(node)) {
+        return hf_membership_can_commit(node, &node->members)
                    ? NULL
-                   : "The node cannot reach a majority of the cluster";
-    if (hf_node_alone(node)) return "The node is recovering";
+                   : "The node has no majority until a peer has finished copying";
+    }
     if (hf_node_copying(node)) return "The node is copying a peer's data";
     if (hf_membership_obstacle(node) != NULL)
         return "The node is not part of a cluster yet; its log says why";
