@@ -32,7 +32,7 @@ void hf_sender_want(hf_peer *peer, uint64_t previous, uint64_t count) {
         sender->next = previous + 1;
         sender->last = previous;
         sender->part_size = 0;
-        sender->in_doubt = false;
+        sender->matched = sender->in_doubt = false;
         sender->probing = true;
     }
     sender->last = hf_max(sender->last, previous + count);
@@ -48,6 +48,7 @@ void hf_sender_note_answer(hf_peer *peer, const hf_packet *answer) {
     sender->needed_address = answer->needed_address;
     sender->stamp_ms = hf_max(sender->stamp_ms, answer->stamp_ms);
     sender->in_doubt |= answer->rejected_index != 0;
+    sender->matched = answer->rejected_index == 0;
     if (answer->rejected_index != 0 || sender->next == 0 || answer->index < sender->next) return;
     sender->next = answer->index + 1;
     sender->last = hf_max(sender->last, answer->index);
@@ -113,6 +114,9 @@ static bool lacks_next(const hf_peer *peer) {
 static void send_entries(hf_peer *peer, const hf_packet *packet) {
     hf_sender *sender = &peer->sender;
     hf_store *store = peer->node->store;
+    /* libraft takes a follower that has been idle for one that is lost, and would keep a new entry
+     * from it until the next heartbeat. */
+    if (sender->matched) sender->last = hf_store_ends(store).accepted_index;
     while (sender->next != 0 && sender->next <= sender->last && sender->window_end != 0 &&
            hf_stream_unsent(peer->wire->stream) < UNSENT_MAX) {
         hf_entry_view entry;

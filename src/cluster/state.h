@@ -38,6 +38,7 @@ typedef struct {
     uint64_t term, raft_id;    /* Whom the rest is about. */
     uint64_t next, last;       /* The entries that libraft wants sent, and are not yet. */
     size_t part_size;          /* Sent of the next one. */
+    bool matched;              /* It has taken something since we last went back or skipped. */
     bool in_doubt;             /* What was sent may not have been taken. */
     bool copy_needed, probing; /* To be said with the next heartbeat, which is due at once. */
     uint64_t beat_at_ms;
