@@ -104,7 +104,7 @@ bool hf_scanner_open(hf_scanner *scanner, hf_disk *disk, hf_file_id id, hf_error
 
 void hf_scanner_close(hf_scanner *scanner) {
     hf_file_close(&scanner->file);
-    free(scanner->buffer);
+    free(scanner->memory);
     *scanner = (hf_scanner){0};
 }
 
@@ -120,9 +120,11 @@ const uint8_t *hf_scanner_view(hf_scanner *scanner, uint64_t position, size_t si
         size_t wanted =
             hf_min(hf_block_ceil(position + size) - start + SCAN_SIZE, scanner->size - start);
         if (wanted > scanner->capacity) {
-            free(scanner->buffer);
-            scanner->buffer = hf_alloc_aligned(HF_DISK_BLOCK, wanted);
-            scanner->capacity = wanted;
+            /* Few sizes, so that one file's buffer serves the next and the heap has no holes. */
+            scanner->capacity = (wanted + SCAN_SIZE - 1) / SCAN_SIZE * SCAN_SIZE;
+            free(scanner->memory);
+            scanner->memory = hf_realloc(NULL, scanner->capacity + HF_DISK_BLOCK);
+            scanner->buffer = hf_block_align(scanner->memory);
         }
         scanner->filled = 0;
         if (!scanner->file.disk->read(&scanner->file, start, scanner->buffer, wanted, error)) {

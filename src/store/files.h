@@ -68,7 +68,7 @@ bool hf_crc_holds(const uint8_t *header, size_t size);
 typedef struct {
     hf_file file;
     uint64_t size; /* Of the file, in whole blocks. */
-    uint8_t *buffer;
+    uint8_t *memory, *buffer; /* The second is the aligned part of the first. */
     size_t capacity, filled;
     uint64_t position; /* Of `buffer`. */
 } hf_scanner;

@@ -64,6 +64,21 @@ static uint64_t due_ms(sim_cluster *self) {
     return hf_max(first_ms, sim_cluster_now(self) + 1);
 }
 
+/* With no fault about, an entry never waits for a heartbeat to take it to a follower with room. */
+static void require_all_sent(const sim_cluster *cluster) {
+    if (!cluster->calm || cluster->server == NULL) return;
+    const hf_node *node = cluster->server->node;
+    hf_journal_ends ends = hf_store_ends(node->store);
+    HF_PEERS_EACH (peer, node) {
+        const hf_sender *sender = &peer->sender;
+        SIM_REQUIRE(!sender->matched || sender->term != node->identity.term ||
+                        hf_members_find(&node->members, peer->id) == NULL ||
+                        sender->window_end <= ends.synced.address ||
+                        sender->next != ends.accepted_index,
+                    "entry %" PRIu64 " waits to be sent to node %u", sender->next, peer->id);
+    }
+}
+
 void sim_cluster_pass(sim_cluster *cluster, uint64_t duration_ms) {
     uint64_t end_ms = sim_cluster_now(cluster) + duration_ms;
     sim_trace(cluster->stage.report, "idle from %" PRIu64 " to %" PRIu64 " ms",
@@ -72,6 +87,7 @@ void sim_cluster_pass(sim_cluster *cluster, uint64_t duration_ms) {
     for (;;) {
         for (size_t stirs = 0; stir(cluster); stirs++)
             SIM_REQUIRE(stirs < STIRS_MAX, "the cluster is busy for ever, while no time passes");
+        require_all_sent(cluster);
         if (sim_cluster_now(cluster) >= end_ms) break;
         set_time(cluster, hf_min(due_ms(cluster), end_ms));
     }
