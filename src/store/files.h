@@ -67,7 +67,7 @@ bool hf_crc_holds(const uint8_t *header, size_t size);
 /* Reads in large pieces, past the page cache. */
 typedef struct {
     hf_file file;
-    uint64_t size; /* Of the file, in whole blocks. */
+    uint64_t size;            /* Of the file, in whole blocks. */
     uint8_t *memory, *buffer; /* The second is the aligned part of the first. */
     size_t capacity, filled;
     uint64_t position; /* Of `buffer`. */
