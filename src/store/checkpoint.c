@@ -52,7 +52,7 @@ bool hf_checkpoint_far_behind(const hf_store *store) {
 }
 
 static bool is_retained(const hf_store *store, const hf_data_file *file) {
-    return store->replicated && file->end > store->retained_address &&
+    return store->replicated && !file->damaged && file->end > store->retained_address &&
            store->applied.address - file->end < store->sizes.tail_size &&
            !hf_store_disk_short(store);
 }

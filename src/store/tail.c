@@ -41,6 +41,14 @@ static void read_entries(hf_job *job) {
     hf_scanner_close(&segment.scanner);
 }
 
+/* The journal then starts after it, so that the peer turns to a copy and does not wait for ever. */
+static void give_up_on(hf_store *store, hf_file_id segment) {
+    for (size_t i = 0; i < store->catalog.files.count; i++) {
+        hf_data_file *file = &store->catalog.files.items[i];
+        file->damaged |= hf_file_id_compare(&file->id, &segment) == 0;
+    }
+}
+
 static void entries_read(hf_job *job) {
     tail_job *self = HF_CONTAINER(job, tail_job, job);
     hf_list_remove(&self->pin.link);
@@ -49,6 +57,7 @@ static void entries_read(hf_job *job) {
     if (failed) {
         hf_log(HF_LOG_ERROR, "cannot read the journal for a peer: %s", self->error.text);
         self->store->stats.damage_count++;
+        if (self->error.code == HF_ERR_DAMAGED) give_up_on(self->store, self->segment);
     }
     if (self->reader != NULL) {
         *self->reader = (hf_tail_reader){self->entries, .passed.index = self->first_index - 1,

@@ -15,6 +15,7 @@ foreach(first 1 45)
 endforeach()
 
 add_test(NAME simulate_cluster COMMAND simulate --cluster --count 50 --require-coverage)
+add_test(NAME simulate_cluster_damaged_tail COMMAND simulate --cluster --seed 7722)
 
 foreach(kind journal checkpoint index pack folder hint)
   add_test(NAME simulate_catches_skipped_${kind}_sync
